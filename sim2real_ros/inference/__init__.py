@@ -1,0 +1,1 @@
+"""Bundles, back ends, and the Translator and DepthEstimator that run on them."""

@@ -1,0 +1,129 @@
+"""Model bundles: a folder with `bundle.json`, an ONNX graph, safetensors weights and a model card."""
+
+from __future__ import annotations
+
+import hashlib
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from sim2real_ros.errors import BundleError, InputError, explain
+from sim2real_ros.resources import resource
+
+FORMAT_VERSION = 1
+MANIFEST, GRAPH, WEIGHTS, CARD = "bundle.json", "model.onnx", "weights.safetensors", "README.md"
+DEFAULTS = {"translator": "realtime-translator", "depth": "realtime-depth"}
+_MAX_MANIFEST_BYTES = 1 << 20
+
+Kind = Literal["translator", "depth"]
+
+
+class Control(BaseModel):
+    """A keyword argument of the model's call, and a parameter of its node."""
+
+    model_config = ConfigDict(frozen=True)
+    description: str
+    default: float
+    minimum: float
+    maximum: float
+    integer: bool = False
+
+
+class Provenance(BaseModel):
+    command: str
+    seed: int
+    steps: int
+    data: str
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    kind: Kind
+    architecture: str
+    arguments: dict[str, Any]
+    width: int = Field(ge=2, le=4096)
+    height: int = Field(ge=2, le=4096)
+    units: Literal["metres", "relative"] = "metres"
+    controls: dict[str, Control] = {}
+    training: Provenance
+    files: dict[str, str] = {}
+    """SHA-256 by file name."""
+
+
+class _Versioned(BaseModel):
+    format_version: int
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, name: str | Path | None, kind: Kind) -> Bundle:
+        """A bundled model by name (the default one for None), or a bundle's folder. Checks every file's hash."""
+        folder = _find(name or DEFAULTS[kind])
+        manifest = _read_manifest(folder / MANIFEST)
+        if manifest.kind != kind:
+            raise BundleError(f"{folder} holds a {manifest.kind} model, where a {kind} model is needed")
+        for file in sorted({GRAPH, WEIGHTS, *manifest.files}):
+            path = folder / file
+            if Path(file).name != file or file not in manifest.files:
+                raise BundleError(f"{folder / MANIFEST} must list {file!r} as a plain file name inside its folder")
+            if not path.is_file():
+                raise BundleError(f"{path} is missing from its bundle")
+            if sha256(path) != manifest.files[file]:
+                raise BundleError(f"{path} is damaged: its SHA-256 differs from {MANIFEST}'s; copy the bundle again")
+        return cls(folder, manifest)
+
+    def control_values(self, given: Mapping[str, object]) -> dict[str, float]:
+        """Every control's value: the one given, checked, or its default."""
+        controls = self.manifest.controls
+        values = {name: control.default for name, control in controls.items()}
+        for name, value in given.items():
+            if name not in controls:
+                raise InputError(f"{self.folder.name} has no control {name!r}; it has: {', '.join(controls) or 'none'}")
+            control = controls[name]
+            number = float(value) if isinstance(value, numbers.Real) else float("nan")
+            if not control.minimum <= number <= control.maximum or (control.integer and number % 1):
+                kind = "a whole number" if control.integer else "a number"
+                raise InputError(f"{name} must be {kind} from {control.minimum:g} to {control.maximum:g}, not {value!r}")
+            values[name] = number
+        return values
+
+
+def sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _find(name: str | Path) -> Path:
+    bundled = {path.parent.name: path.parent for path in sorted(resource("models").glob(f"*/{MANIFEST}"))}
+    if isinstance(name, str) and name in bundled:
+        return bundled[name]
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        raise BundleError(f"{str(name)!r} is neither a bundle's folder nor a bundled model ({', '.join(bundled)})")
+    return folder
+
+
+def _read_manifest(path: Path) -> Manifest:
+    if not path.is_file():
+        raise BundleError(f"{path.parent} is no bundle: it has no {MANIFEST}. A run becomes one by `training export`")
+    if path.stat().st_size > _MAX_MANIFEST_BYTES:
+        raise BundleError(f"{path} is larger than {_MAX_MANIFEST_BYTES} bytes")
+    try:
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        version = _Versioned.model_validate_json(text).format_version
+        if version != FORMAT_VERSION:
+            raise BundleError(f"{path} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade it")
+        return Manifest.model_validate_json(text)
+    except ValidationError as error:
+        raise BundleError(f"{path} is damaged: {explain(error)}") from None

@@ -1,0 +1,68 @@
+"""What Translator and DepthEstimator share: a bundle on a back end, at the graph's fixed size."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+import cv2
+import numpy as np
+
+from sim2real_ros.camera import Camera, check_size
+from sim2real_ros.errors import FrameError
+from sim2real_ros.inference.backends import Backend, open_backend
+from sim2real_ros.inference.bundle import Bundle, Control, Kind
+from sim2real_ros.inference.signature import blank_inputs
+
+M = TypeVar("M", bound="Model")
+
+
+class Model:
+    kind: ClassVar[Kind]
+
+    def __init__(self, bundle: Bundle, backend: Backend) -> None:
+        self.bundle, self._backend = bundle, backend
+        self.size = (bundle.manifest.width, bundle.manifest.height)
+        # The first run is slow, so it happens here and not on the first frame.
+        backend(blank_inputs(bundle.manifest))
+
+    @classmethod
+    def load(cls: type[M], bundle: str | Path | None = None, backend: str = "auto", threads: int = 0) -> M:
+        """`bundle` is a bundled model's name or a bundle's folder. `threads` is for the CPU; 0 chooses."""
+        opened = Bundle.open(bundle, cls.kind)
+        return cls(opened, open_backend(opened, backend, threads))
+
+    @property
+    def backend(self) -> str:
+        return self._backend.name
+
+    @property
+    def controls(self) -> Mapping[str, Control]:
+        return self.bundle.manifest.controls
+
+    def _run(self, camera: Camera, controls: Mapping[str, object], **inputs: np.ndarray) -> dict[str, np.ndarray]:
+        values = {name: np.array([x], dtype=np.float32) for name, x in self.bundle.control_values(controls).items()}
+        return self._backend({**inputs, "rays": _planar_rays(camera.resized(*self.size)), **values})
+
+
+def check_frame(pixels: np.ndarray, camera: Camera) -> tuple[int, int]:
+    """The frame's width and height. A camera of another size is taken to cover the same view."""
+    height, width = pixels.shape[:2]
+    check_size(width, height)
+    if not isinstance(camera, Camera):
+        raise FrameError("camera", f"the camera must be a Camera, not {type(camera).__name__}")
+    return width, height
+
+
+@lru_cache(maxsize=8)
+def _planar_rays(camera: Camera) -> np.ndarray:
+    return np.ascontiguousarray(camera.rays.transpose(2, 0, 1))[None]
+
+
+def resized(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Halving before interpolating avoids aliasing, and is several times faster than INTER_AREA at odd ratios."""
+    while pixels.shape[1] >= 2 * size[0] and pixels.shape[0] >= 2 * size[1]:
+        pixels = cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
+    return pixels if pixels.shape[1::-1] == size else cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR)

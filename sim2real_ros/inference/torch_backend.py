@@ -1,0 +1,61 @@
+"""The back end `torch`: a CUDA graph on a GPU, eager on a CPU."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+
+from sim2real_ros.inference.bundle import WEIGHTS, Bundle
+from sim2real_ros.inference.signature import OUTPUTS, blank_inputs
+from sim2real_ros.networks.registry import load_network
+
+
+class TorchBackend:
+    def __init__(self, bundle: Bundle, threads: int) -> None:
+        manifest = bundle.manifest
+        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        self.name = f"torch ({self._device})"
+        self._network = load_network(manifest.architecture, manifest.arguments, bundle.folder / WEIGHTS).to(self._device)
+        self._names = OUTPUTS[manifest.kind]
+        self._inputs = {name: torch.tensor(x, device=self._device) for name, x in blank_inputs(manifest).items()}
+        self._lock = threading.Lock()
+        if threads:
+            torch.set_num_threads(threads)
+        if self._device == "cuda":
+            self._capture()
+
+    @torch.no_grad()
+    def _capture(self) -> None:
+        # Libraries set themselves up in the first runs, which a graph cannot record.
+        stream = torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            for _ in range(3):
+                self._network(**self._inputs)
+        torch.cuda.synchronize()
+        self._graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self._graph):
+            self._outputs = self._network(**self._inputs)
+        self._staged = {name: torch.empty_like(x, device="cpu", pin_memory=True) for name, x in self._inputs.items()}
+        self._fetched = [torch.empty_like(x, device="cpu", pin_memory=True) for x in self._outputs]
+        self._sent: dict[str, np.ndarray] = {}
+
+    @torch.no_grad()
+    def __call__(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        if self._device == "cpu":
+            outputs = self._network(**{name: torch.tensor(value) for name, value in inputs.items()})
+            return {name: x.numpy() for name, x in zip(self._names, outputs, strict=True)}
+        with self._lock:
+            for name, value in inputs.items():
+                # The rays are the largest input, and the same array until the camera changes.
+                if name != "rays" or self._sent.get(name) is not value:
+                    self._staged[name].numpy()[...] = self._sent[name] = value
+                    self._inputs[name].copy_(self._staged[name], non_blocking=True)
+            self._graph.replay()
+            for host, output in zip(self._fetched, self._outputs, strict=True):
+                host.copy_(output, non_blocking=True)
+            torch.cuda.current_stream().synchronize()
+            return {name: host.numpy().copy() for name, host in zip(self._names, self._fetched, strict=True)}

@@ -1,0 +1,1 @@
+"""Files and messages. Units and colour order are converted here, at the edge."""

@@ -1,0 +1,1 @@
+"""The torch modules that get exported. Running the pipeline does not import them."""

@@ -1,0 +1,37 @@
+"""Writes a torch module as an ONNX graph with fixed shapes."""
+
+from __future__ import annotations
+
+import logging
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+OPSET = 18
+
+
+def write_onnx(network: nn.Module, inputs: Mapping[str, np.ndarray], outputs: Sequence[str], path: Path) -> None:
+    """`inputs` are examples, named and ordered as the arguments of `forward`."""
+    for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        program = torch.onnx.export(
+            network.eval(),
+            tuple(torch.tensor(value) for value in inputs.values()),
+            input_names=list(inputs),
+            output_names=list(outputs),
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    # The exporter's notes hold stack traces, and with them the paths of the machine that ran it.
+    program.model.graph.metadata_props.clear()
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()
+    program.save(path, external_data=False)

@@ -1,0 +1,39 @@
+"""The real-time depth network. It is told each pixel's ray and predicts range, so one model serves any lens."""
+
+from __future__ import annotations
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sim2real_ros.networks.unet import UNet, conv
+
+TYPICAL_RANGE = 0.02
+TOLERANCE = 0.002
+"""Confidence is the predicted chance that a pixel's error, with the frame's scale set right, is under this many metres."""
+
+
+class RealtimeDepth(nn.Module):
+    def __init__(self, widths: tuple[int, ...] = (32, 64, 96, 160), blocks: tuple[int, ...] = (1, 2, 2)) -> None:
+        super().__init__()
+        self.stem = conv(3, widths[0], norm=True, kernel=8, stride=4)
+        self.lens = conv(3, widths[0], norm=False, kernel=1)
+        self.mix = conv(widths[0], widths[0], norm=True)
+        self.body = UNet(widths, blocks, norm=True)
+        self.head = nn.Conv2d(widths[0], 32, 3, padding=1)
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.get_parameter("bias"))
+
+    def predict(self, image: Tensor, rays: Tensor) -> tuple[Tensor, Tensor]:
+        """Log range over `TYPICAL_RANGE`, and the log of its expected error, from an image in 0..1 (Bx3xHxW)."""
+        # The root gives the dark lumen, where errors cost most, its share of the input's range.
+        image = torch.sqrt(image / (image.mean((2, 3), keepdim=True).mean(1, keepdim=True) + 0.02) + 0.01) - 1
+        x = F.relu(self.stem(image) + self.lens(F.avg_pool2d(rays, 4)))
+        log_range, log_error = F.pixel_shuffle(self.head(self.body(F.relu(self.mix(x)))), 4).float().split(1, dim=1)
+        return log_range, log_error - 2
+
+    def forward(self, image: Tensor, rays: Tensor) -> tuple[Tensor, Tensor]:
+        """Z-depth in metres and confidence (each Bx1xHxW), from BxHxWx3 uint8."""
+        log_range, log_error = self.predict(image.float().permute(0, 3, 1, 2) * (1 / 255), rays)
+        confidence = 1 - torch.exp(-TOLERANCE / TYPICAL_RANGE * torch.exp(-log_range - log_error))
+        return TYPICAL_RANGE * torch.exp(log_range) * rays[:, 2:], confidence

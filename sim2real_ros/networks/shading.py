@@ -1,0 +1,64 @@
+"""Per-pixel shading (PPS): how brightly a light at the camera falls on each pixel's patch of wall.
+
+The arithmetic is spelled out channel by channel: ONNX Runtime runs that several times faster than reductions and
+`where`, and mixed precision leaves it in float32, which 1/r² in metres needs.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Vector = tuple[Tensor, Tensor, Tensor]
+"""x, y and z, each Bx1xHxW."""
+
+
+class Surface(NamedTuple):
+    points: Vector
+    normals: Vector
+    """Unit length, facing the camera."""
+    distance: Tensor
+    facing: Tensor
+    """The cosine between the normal and the way to the camera."""
+    valid: Tensor
+    """1 where there is depth, else 0."""
+
+    @property
+    def pps(self) -> Tensor:
+        return self.valid * self.facing / (self.distance * self.distance)
+
+
+def dot(a: Vector, b: Vector) -> Tensor:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
+    return (values * mask).mean((2, 3), keepdim=True) / (mask.mean((2, 3), keepdim=True) + 1e-9)
+
+
+def surface(depth: Tensor, rays: Tensor) -> Surface:
+    """From z-depth (Bx1xHxW, metres, zero for no data) and unit rays (Bx3xHxW)."""
+    valid = (depth > 0).float()
+    rx, ry, rz = rays.split(1, dim=1)
+    # No data stands a metre off, so that it shades like the far side of an edge.
+    distance = depth / rz.clamp(min=0.01) + (1 - valid)
+    points = (rx * distance, ry * distance, rz * distance)
+    padded = [F.pad(axis, (1, 1, 1, 1), mode="replicate") for axis in points]
+    ux, uy, uz = (axis[..., 1:-1, 2:] - axis[..., 1:-1, :-2] for axis in padded)
+    vx, vy, vz = (axis[..., 2:, 1:-1] - axis[..., :-2, 1:-1] for axis in padded)
+    cross = (vy * uz - vz * uy, vz * ux - vx * uz, vx * uy - vy * ux)
+    length = torch.sqrt(dot(cross, cross).clamp(min=1e-36))
+    normals = (cross[0] / length, cross[1] / length, cross[2] / length)
+    return Surface(points, normals, distance, (-dot(normals, (rx, ry, rz))).clamp(0, 1), valid)
+
+
+def without_outlines(facing: Tensor) -> Tensor:
+    """Differences across an occluding edge draw a dark line two pixels wide, which no camera sees. This closes it."""
+    x = F.pad(facing, (2, 2, 2, 2), mode="replicate")
+    for pick in (torch.maximum, torch.minimum):
+        x = pick(pick(x[..., :-2, :], x[..., 1:-1, :]), x[..., 2:, :])
+        x = pick(pick(x[..., :-2], x[..., 1:-1]), x[..., 2:])
+    return x

@@ -1,0 +1,58 @@
+"""The small U-Net behind both real-time models.
+
+Plain convolutions, sums for skips and widths in multiples of 16 let ONNX Runtime keep it in its blocked layout.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def conv(inputs: int, outputs: int, norm: bool, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    layer = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - stride + 1) // 2, bias=not norm)
+    nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+    return nn.Sequential(layer, nn.BatchNorm2d(outputs)) if norm else nn.Sequential(layer)
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int, norm: bool) -> None:
+        super().__init__()
+        self.first, self.second = conv(width, width, norm), conv(width, width, norm)
+        nn.init.zeros_(self.second[-1].get_parameter("weight"))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.relu(x + self.second(F.relu(self.first(x))))
+
+
+class UNet(nn.Module):
+    """Keeps its input's size and width. Level `i + 1` has half the size, `widths[i + 1]` channels and `blocks[i]`."""
+
+    def __init__(self, widths: Sequence[int], blocks: Sequence[int], norm: bool) -> None:
+        super().__init__()
+        self.down = nn.ModuleList(
+            nn.Sequential(conv(fine, coarse, norm, stride=2), nn.ReLU(), *(Residual(coarse, norm) for _ in range(count)))
+            for (fine, coarse), count in zip(pairwise(widths), blocks, strict=True)
+        )
+        self.context = nn.Sequential(
+            nn.AdaptiveAvgPool2d(1),
+            nn.Conv2d(widths[-1], widths[-1], 1),
+            nn.ReLU(),
+            nn.Conv2d(widths[-1], widths[-1], 1),
+        )
+        self.narrow = nn.ModuleList(conv(coarse, fine, norm, kernel=1) for fine, coarse in pairwise(widths))
+        self.up = nn.ModuleList(conv(width, width, norm) for width in widths[:-1])
+
+    def forward(self, x: Tensor) -> Tensor:
+        skips = []
+        for down in self.down:
+            skips.append(x)
+            x = down(x)
+        x = x + self.context(x)
+        for level in reversed(range(len(skips))):
+            x = F.interpolate(self.narrow[level](x), scale_factor=2.0, mode="nearest") + skips[level]
+            x = F.relu(self.up[level](x))
+        return x

@@ -1,0 +1,81 @@
+"""Embree ray casting of a mesh through any camera."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from embreex.mesh_construction import TriangleMesh
+from embreex.rtcore_scene import EmbreeScene
+
+from sim2real_ros.camera import Camera
+
+_TISSUE = np.array([205, 125, 105], dtype=np.float32)
+
+
+def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("...i,...i->...", a, b)
+
+
+@dataclass(frozen=True)
+class Hits:
+    """Where each pixel's ray meets the mesh. All but `depth` have one row a pixel."""
+
+    depth: np.ndarray
+    """HxW z-depth: infinite where a ray leaves the mesh, NaN where the lens has no ray."""
+    distance: np.ndarray
+    directions: np.ndarray
+    faces: np.ndarray
+    u: np.ndarray
+    v: np.ndarray
+
+
+class RayCaster:
+    """Casts against the smooth surface through a mesh's vertices, so that facets do not show in shading."""
+
+    def __init__(self, vertices: np.ndarray, faces: np.ndarray, smooth: bool = True) -> None:
+        vertices = np.ascontiguousarray(vertices, dtype=np.float32)
+        self._faces = np.ascontiguousarray(faces, dtype=np.int32)
+        self._scene = EmbreeScene(robust=True)
+        TriangleMesh(self._scene, vertices, self._faces)
+
+        corners = [vertices.take(index, axis=0) for index in self._faces.T]
+        areas = np.cross(corners[1] - corners[0], corners[2] - corners[0])
+        sums = [np.bincount(self._faces.ravel(), np.repeat(axis, 3), len(vertices)) for axis in areas.T]
+        self._normals = _unit(np.stack(sums, axis=1)).astype(np.float32)
+        normals = [self._normals.take(index, axis=0) for index in self._faces.T]
+        # How far each edge bulges along the normal, as in Phong tessellation.
+        bulges = [_dot(corners[i] - corners[j], normals[i] - normals[j]) / 2 for i, j in ((0, 1), (0, 2), (1, 2))]
+        self._patches = np.column_stack([_unit(areas), *(bulge * smooth for bulge in bulges)])
+
+    def cast(self, camera: Camera, pose: np.ndarray) -> Hits:
+        """`pose` is camera-to-world."""
+        pose = pose.astype(np.float32)
+        directions = camera.rays.reshape(-1, 3) @ np.ascontiguousarray(pose[:3, :3].T)
+        found = self._scene.run(np.tile(pose[:3, 3], (len(directions), 1)), directions, output=1)
+        faces, u, v = found["primID"], found["u"], found["v"]
+        patches = self._patches.take(faces, axis=0)
+        rise = (1 - u - v) * (u * patches[:, 3] + v * patches[:, 4]) + u * v * patches[:, 5]
+        slope = _dot(patches[:, :3], directions)
+        # The constant bounds the correction for rays that graze a face.
+        distance = found["tfar"] + rise * slope / (slope * slope + 0.01)
+        distance[faces < 0] = np.inf
+        depth = distance.reshape(camera.covered.shape) * camera.rays[..., 2]
+        depth[~camera.covered] = np.nan
+        return Hits(depth, distance, directions, faces, u, v)
+
+    def render(self, hits: Hits) -> np.ndarray:
+        """A plain RGB picture: one matte colour, lit from the camera, with automatic exposure."""
+        seen = np.isfinite(hits.depth).ravel()
+        corners = self._faces.take(hits.faces, axis=0).T
+        facing = sum(
+            weight * _dot(self._normals.take(corner, axis=0), hits.directions)
+            for weight, corner in zip((1 - hits.u - hits.v, hits.u, hits.v), corners, strict=True)
+        )
+        light = np.where(seen, np.sqrt(np.abs(facing) + 0.05) / hits.distance, 0)
+        light *= 0.8 * seen.sum() / max(light.sum(), 1e-9)
+        return np.minimum(light.reshape(hits.depth.shape)[..., None] * _TISSUE, 255).astype(np.uint8)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.sqrt(_dot(vectors, vectors)), 1e-30)[:, None]

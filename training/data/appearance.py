@@ -1,0 +1,85 @@
+"""Randomised renders: the same geometry under ever different light, tissue and tone curves."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from sim2real_ros.networks.shading import Surface, Vector, dot, masked_mean, surface, without_outlines
+from sim2real_ros.networks.wall_texture import Texture, WallTexture
+from training.data.draws import Draws, blurred
+from training.data.views import random_poses
+
+
+def render(depth: Tensor, rays: Tensor, tile: WallTexture) -> Tensor:
+    """Bx3xHxW in 0..1."""
+    draw, wall = Draws(depth), surface(depth, rays)
+    # The texture's scale varies too, so that it does not give depth away.
+    zoom = torch.exp(draw.uniform(-1, 0.6))
+    x, y, z = (axis * zoom for axis in wall.points)
+    zoomed = wall._replace(points=(x, y, z), distance=wall.distance * zoom)
+    texture = tile(zoomed, random_poses(len(depth), depth.device))
+
+    light, facing = _illumination(draw, wall)
+    light = light * torch.exp(draw.uniform(0, 0.1) * draw.chance(0.5) * texture.grain * (1.1 - facing))
+    image = _developed(draw, light, _tissue(draw, texture), wall.valid)
+
+    roughness, sharpness = draw.uniform(0.01, 0.1), draw.uniform(40, 200)
+    glint = wall.facing + roughness * (texture.grain - draw.uniform(0.3, 1.4)) - draw.uniform(0.97, 1.01)
+    strength = draw.chance(0.8) * (draw.uniform(1, 8) * light).clamp(max=1)
+    sheen = draw.chance(0.4) * draw.uniform(0, 0.3) * facing ** draw.uniform(6, 40) * light.clamp(max=1)
+    return (image + (strength * torch.sigmoid(sharpness * glint) + sheen) * (1.05 - image)).clamp(0, 1) * wall.valid
+
+
+def _illumination(draw: Draws, wall: Surface) -> tuple[Tensor, Tensor]:
+    """Light with a mean of 1, from two lamps beside the lens and from the lit wall; and the cosine to the camera."""
+    facing = torch.lerp(wall.facing, without_outlines(wall.facing), draw.uniform(0.6, 1.8).clamp(max=1))
+    power, spot = draw.uniform(1.4, 2.15), draw.uniform(0, 1.6) ** 2
+    wrap, matte = draw.uniform(0, 0.75) ** 2, draw.uniform(0.6, 1.3)
+    apart, behind = draw.uniform(-0.004, 0.004, 2) * draw.chance(0.75), draw.uniform(0, 0.005) * draw.chance(0.6)
+    direct = torch.zeros_like(facing)
+    for side in (1, -1):
+        beam: Vector = (
+            wall.points[0] - side * apart[:, :1],
+            wall.points[1] - side * apart[:, 1:],
+            wall.points[2] + behind,
+        )
+        length = torch.sqrt(dot(beam, beam)) + 1e-4
+        cosine = (facing - wall.facing - dot(wall.normals, beam) / length).clamp(1e-3, 1) ** matte
+        cone = (beam[2] / length).clamp(min=0.08) ** spot
+        direct = direct + draw.uniform(0.5, 1) * (cosine + wrap) * cone * (length * 50) ** -power
+    direct = direct / masked_mean(direct, wall.valid)
+
+    # Bounced light fades more slowly with distance, and reaches less into creases.
+    log_distance = torch.log(wall.distance.clamp(max=0.3) * 50)
+    crease = (log_distance - blurred(log_distance, 4)).clamp(-0.1, 0.3)
+    bounced = torch.exp(-draw.uniform(0.2, 1.4) * log_distance - draw.uniform(0, 2.5) * crease)
+    bounced = bounced * (facing + draw.uniform(0.3, 3))
+    light = direct + draw.uniform(0, 0.85) ** 2 * bounced / masked_mean(bounced, wall.valid)
+    light = light * torch.exp(draw.uniform(0, 0.15) * draw.clouds(3, light.shape[-2:]))
+    return light / masked_mean(light, wall.valid), facing
+
+
+def _tissue(draw: Draws, texture: Texture) -> Tensor:
+    """The wall's colour as a picture would show it: mucosa, vessels, blotches and stool."""
+    green = draw.uniform(0.42, 0.9)
+    colour = torch.cat([torch.ones_like(green), green, green * draw.uniform(0.5, 1.15)], dim=1)
+    blood = draw.uniform(0, 1.3) ** 2 * texture.vessels + draw.uniform(0, 1) ** 2 * texture.capillaries
+    stain = blood * draw.chance(0.8) + draw.uniform(0, 0.6) ** 2 * texture.blotches
+    colour = colour * torch.exp(-stain * draw.colour((0.05, 0.4), (0.3, 0.7), (0.2, 0.6)))
+    patch = torch.sigmoid(draw.uniform(3, 20) * (texture.blotches + 0.2 * texture.grain - draw.uniform(0.3, 1.1)))
+    stool = draw.colour((0.9, 1), (0.55, 0.9), (0.05, 0.5)) * draw.uniform(0.5, 1.05)
+    return colour + patch * draw.chance(0.25) * draw.uniform(0.4, 1) * (stool - colour)
+
+
+def _developed(draw: Draws, light: Tensor, colour: Tensor, valid: Tensor) -> Tensor:
+    """Glare, local tone mapping, gamma, automatic exposure and the shoulder of the tone curve."""
+    surround = blurred(light, 16)
+    light = (light + draw.uniform(0, 0.25) ** 2 * surround) / (surround + 0.05) ** (draw.chance(0.3) * draw.uniform(0, 0.3))
+    level = (light + 1e-5) ** (1 / draw.uniform(1.2, 2.6))
+    level = level / masked_mean(level, valid)
+    # Light that has bounced has been filtered by more blood, so the shadows are redder.
+    image = draw.uniform(0.22, 0.95) * level * colour ** (1 + draw.uniform(-0.2, 0.7) * torch.exp(-level))
+    knee = draw.uniform(1.5, 7)
+    black = draw.uniform(-0.05, 0.06) * draw.chance(0.6)
+    return (image / (1 + image**knee) ** (1 / knee) * 1.06 + black).clamp(0, 1)

@@ -1,0 +1,56 @@
+"""What a real endoscope does to a picture: colour casts, blur, noise, black borders and useless frames."""
+
+from __future__ import annotations
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from training.data.draws import Draws, blurred
+
+
+def degraded(image: Tensor) -> tuple[Tensor, Tensor]:
+    """The picture as a processor might show it, and a mask of the pixels in which the scene still shows."""
+    draw = Draws(image)
+    grey = image.mean(1, keepdim=True)
+    image = (grey + draw.uniform(0.6, 1.2) * (image - grey)).clamp(1e-4, 1) ** torch.exp(draw.uniform(-0.15, 0.2))
+    image = image * torch.exp(draw.uniform(-0.07, 0.07, 3) + draw.uniform(-0.6, 0.25) * draw.chance(0.4))
+
+    # Below zero this sharpens, as processors do.
+    image = torch.lerp(image, blurred(image, 1), draw.uniform(-0.6, 1))
+    image = torch.lerp(image, blurred(image, 2), draw.chance(0.12) * draw.uniform(0.3, 1))
+    shaken = len(image) // 10
+    if shaken:
+        image = torch.cat([image[:-shaken], _smeared(image[-shaken:])])
+    image = image + draw.uniform(0, 0.16) ** 2 * torch.randn_like(image) * (image + 0.1).sqrt()
+
+    useless = draw.chance(0.015)
+    image = torch.lerp(image, _useless(draw, image), useless)
+    inside = _field_of_view(draw, image)
+    image = torch.lerp(draw.uniform(0, 0.07) * draw.chance(0.4), image, inside)
+    return (image.clamp(0, 1) * 255).round() / 255, inside * (1 - useless)
+
+
+def _smeared(image: Tensor) -> Tensor:
+    identity = torch.eye(2, 3, device=image.device).expand(len(image), 2, 3)
+    grid = F.affine_grid(identity, list(image.shape), align_corners=False)
+    motion = 0.025 * torch.randn(len(image), 1, 1, 2, device=image.device)
+    moved = [F.grid_sample(image, grid + t / 3 * motion, padding_mode="border", align_corners=False) for t in range(-3, 4)]
+    return torch.stack(moved).mean(0)
+
+
+def _useless(draw: Draws, image: Tensor) -> Tensor:
+    """Black, white, red-out or noise."""
+    red = draw.colour((0.4, 1), (0, 0.35), (0, 0.3)) * (1 + draw.uniform(0, 0.1) * draw.clouds(3, image.shape[-2:]))
+    flat = torch.lerp(draw.uniform(-0.6, 1.6).expand_as(red), red, draw.chance(0.4))
+    return torch.lerp(flat, torch.rand_like(image), draw.chance(0.4) * draw.uniform(0, 1.5).clamp(max=1))
+
+
+def _field_of_view(draw: Draws, image: Tensor) -> Tensor:
+    """The whole frame, or a circle or an octagon within it."""
+    y, x = (torch.linspace(-1, 1, side, device=image.device) for side in image.shape[-2:])
+    x, y = (x + draw.uniform(-0.04, 0.04)).abs(), (y[:, None] + draw.uniform(-0.04, 0.04)).abs()
+    circle = torch.hypot(x, y * draw.uniform(0.75, 1)) < draw.uniform(0.95, 1.3)
+    octagon = x + y * draw.uniform(0.55, 1.2) < draw.uniform(1.15, 1.8)
+    shape = torch.where(draw.chance(0.4) > 0, circle, octagon) & (x < draw.uniform(0.9, 1.4)) & (y < draw.uniform(0.9, 1.4))
+    return torch.maximum(shape.float(), draw.chance(0.5))

@@ -1,0 +1,34 @@
+"""Random numbers for randomised appearance: one for each image of a batch."""
+
+from __future__ import annotations
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+class Draws:
+    """Each draw is Bx1x1x1, or BxCx1x1 with `channels`, on the batch's device."""
+
+    def __init__(self, batch: Tensor) -> None:
+        self._count, self._device = len(batch), batch.device
+
+    def uniform(self, low: float, high: float, channels: int = 1) -> Tensor:
+        return torch.empty(self._count, channels, 1, 1, device=self._device).uniform_(low, high)
+
+    def chance(self, probability: float) -> Tensor:
+        """1 or 0."""
+        return (self.uniform(0, 1) < probability).float()
+
+    def colour(self, *ranges: tuple[float, float]) -> Tensor:
+        return torch.cat([self.uniform(low, high) for low, high in ranges], dim=1)
+
+    def clouds(self, cells: int, size: torch.Size) -> Tensor:
+        """Smooth noise over the image, `cells` features across."""
+        return F.interpolate(torch.randn(self._count, 1, cells, cells, device=self._device), size, mode="bicubic")
+
+
+def blurred(image: Tensor, factor: int) -> Tensor:
+    """Shrunk by `factor`, blurred and enlarged again."""
+    small = F.avg_pool2d(F.avg_pool2d(image, factor), 3, 1, 1, count_include_pad=False)
+    return small if factor == 1 else F.interpolate(small, image.shape[-2:], mode="bilinear")

@@ -1,0 +1,121 @@
+"""A pool of depth maps from the simulator, through many lenses. Casting is slow, so it is done once for a run."""
+
+from __future__ import annotations
+
+import logging
+import math
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from sim2real_ros.camera import Camera
+from sim2real_ros.resources import usable_cores
+from sim2real_ros.sim import Colon
+from sim2real_ros.sim.raycast import RayCaster
+from sim2real_ros.sim.scope import pose_in
+
+log = logging.getLogger(__name__)
+
+_LENSES, _VIEWS_A_COLON, _COLON_LENGTH = 96, 32, 0.5
+_FIRST_SEED = 1 << 40
+"""Far above the seeds that people type, so that the colons they simulate are new to the models."""
+_PROBE = Camera.pinhole(3, 3, 3, 3, 1, 1)
+
+
+def random_camera(rng: np.random.Generator, size: int) -> Camera:
+    """A pinhole or fisheye lens on a sensor of some aspect, squeezed to a square as inference squeezes it."""
+    while True:
+        aspect = rng.choice([1, 1, 1.1, 1.25, 4 / 3, 16 / 9]) ** rng.choice([1, -1])
+        if rng.random() < 0.3:
+            focal, model, terms = 0.5 / np.tan(np.radians(rng.uniform(65, 120)) / 2), "plumb_bob", []
+        else:
+            focal, model, terms = 0.5 / np.radians(rng.uniform(85, 145) / 2), "equidistant", [rng.uniform(-0.07, 0.08)]
+        cx, cy = size * (0.5 + rng.normal(0, 0.015, 2))
+        fx, fy = size * focal * max(1, 1 / aspect), size * focal * max(1, aspect)
+        camera = Camera.from_matrix(size, size, [fx, 0, cx, 0, fy, cy, 0, 0, 1], model, terms)
+        if camera.covered.mean() > 0.97:
+            return camera
+
+
+def _random_pose(rng: np.random.Generator, colon: Colon, caster: RayCaster, wall_share: float) -> np.ndarray:
+    length, backward = colon.centreline.length, rng.random() < 0.5
+    ahead = rng.uniform(0, 0.09) if rng.random() < 0.16 else rng.uniform(0.03, length)
+    at_wall = rng.random() < wall_share
+    tilt = rng.uniform(0.5, 1.6) if at_wall else abs(rng.normal(0, 0.4))
+    offset, turn = (np.array([np.cos(angle), np.sin(angle)]) for angle in rng.uniform(0, 2 * np.pi, 2))
+    pose = pose_in(
+        colon,
+        ahead if backward else length - ahead,
+        offset * math.sqrt(rng.random()),
+        turn * (tilt + np.pi * backward),
+        rng.uniform(0, 2 * np.pi),
+    )
+    # Backing away or closing in takes the tip into the pouches between folds.
+    if rng.random() < 0.5:
+        heading = pose.copy() if rng.random() < 0.4 else pose * [-1, 1, -1, 1]
+        pose[:3, 3] += heading[:3, 2] * min(caster.cast(_PROBE, heading).depth.min(), 0.03) * rng.uniform(0, 0.7)
+    return pose
+
+
+class _Colons(Dataset[tuple[Tensor, Tensor]]):
+    def __init__(self, seed: int, count: int, cameras: list[Camera], wall_share: float) -> None:
+        self._seed, self._count, self._cameras, self._wall_share = seed, count, cameras, wall_share
+
+    def __len__(self) -> int:
+        return math.ceil(self._count / _VIEWS_A_COLON)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
+        seed = _FIRST_SEED * (self._seed + 1) + index
+        rng, colon = np.random.default_rng([seed, 2]), Colon.generate(seed, _COLON_LENGTH)
+        caster = RayCaster(colon.vertices, colon.faces)
+        depths: list[np.ndarray] = []
+        lenses = []
+        while len(depths) < min(_VIEWS_A_COLON, self._count - index * _VIEWS_A_COLON):
+            lens = rng.integers(len(self._cameras))
+            hits = caster.cast(self._cameras[lens], _random_pose(rng, colon, caster, self._wall_share))
+            if hits.distance.min() > 0.0015 and np.median(hits.distance) > 0.005:
+                depths.append(np.nan_to_num(hits.depth, nan=0, posinf=0))
+                lenses.append(lens)
+        return torch.from_numpy(np.stack(depths)), torch.tensor(lenses)
+
+
+class Views:
+    """`wall_share` of the views look at the wall, and the rest along the lumen."""
+
+    def __init__(self, seed: int, count: int, size: int, wall_share: float, device: torch.device) -> None:
+        log.info("casting %d views", count)
+        rng = np.random.default_rng([seed, 3])
+        cameras = [random_camera(rng, size) for _ in range(min(_LENSES, count))]
+        colons = _Colons(seed, count, cameras, wall_share)
+        workers = min(usable_cores(), len(colons) // 4)
+        self.rays = torch.from_numpy(np.stack([c.rays.transpose(2, 0, 1) for c in cameras])).contiguous().to(device)
+        self.depth = torch.empty(count, 1, size, size, device=device)
+        self.lens = torch.empty(count, dtype=torch.long, device=device)
+        for index, (depth, lens) in enumerate(DataLoader(colons, batch_size=None, num_workers=workers)):
+            rows = slice(index * _VIEWS_A_COLON, (index + 1) * _VIEWS_A_COLON)
+            self.depth[rows, 0], self.lens[rows] = depth, lens
+
+    def __getitem__(self, index: Tensor | slice) -> tuple[Tensor, Tensor]:
+        """Depth (Bx1xHxW, zero for no data) and rays (Bx3xHxW)."""
+        return self.depth[index], self.rays[self.lens[index]]
+
+    def sample(self, count: int) -> tuple[Tensor, Tensor]:
+        """Random views, mirrored at random and a little larger or smaller."""
+        depth, rays = self[torch.randint(len(self.depth), (count,), device=self.depth.device)]
+        for axis, flip in enumerate(torch.rand(2) < 0.5):
+            if flip:
+                depth, rays = depth.flip(-1 - axis), rays.flip(-1 - axis)
+                rays[:, axis] *= -1
+        return depth * torch.empty_like(depth[..., :1, :1]).uniform_(0.9, 1.3), rays
+
+
+def random_poses(count: int, device: torch.device) -> Tensor:
+    """Bx4x4. Any pose lays the wall's texture anew."""
+    a, b, position = torch.randn(3, count, 3, device=device)
+    x, y = F.normalize(a, dim=1), F.normalize(torch.linalg.cross(a, b), dim=1)
+    poses = torch.eye(4, device=device).repeat(count, 1, 1)
+    poses[:, :3] = torch.stack([x, y, torch.linalg.cross(x, y), 0.1 * position], dim=2)
+    return poses

@@ -1,0 +1,160 @@
+"""Trains the real-time depth network on randomised renders and translated images."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from pydantic import Field, model_validator
+from torch import Tensor
+
+from sim2real_ros.errors import InputError
+from sim2real_ros.evaluation.metrics import score_depth
+from sim2real_ros.inference.bundle import WEIGHTS, Bundle, Manifest, Provenance
+from sim2real_ros.networks.realtime_depth import TYPICAL_RANGE, RealtimeDepth
+from sim2real_ros.networks.realtime_translator import RealtimeTranslator
+from sim2real_ros.networks.registry import load_network
+from sim2real_ros.networks.shading import masked_mean
+from sim2real_ros.networks.wall_texture import WallTexture
+from training import losses
+from training.data import appearance
+from training.data.degrade import degraded
+from training.data.tissue import draw_tile
+from training.data.views import Views, random_poses
+from training.recipe import Average, Method, Recipe
+from training.settings import LoopSettings, Width
+
+_WALL_SHARE = 0.25
+_SCORED_RANGE = 0.2
+
+
+class DepthSettings(LoopSettings):
+    translator: str = "realtime-translator"
+    """The real-time translator that makes some of the images: a name or a bundle's folder."""
+    translated_share: float = Field(0.3, ge=0, lt=1)
+    size: int = Field(256, ge=32, le=1024, multiple_of=32)
+    views: int = Field(32768, ge=8)
+    """How many depth maps to cast. Each takes 4 bytes a pixel on the training device."""
+    validation_views: int = Field(512, ge=8)
+    widths: tuple[Width, ...] = Field((32, 64, 96, 160), min_length=2, max_length=4)
+    blocks: tuple[int, ...] = (1, 2, 2)
+    """Residual blocks at each level after the first."""
+
+    @model_validator(mode="after")
+    def _blocks_fit_widths(self) -> DepthSettings:
+        if len(self.blocks) != len(self.widths) - 1:
+            raise ValueError("blocks needs one number fewer than widths")
+        return self
+
+
+class DepthRecipe(Recipe[DepthSettings]):
+    """An image and its camera's rays to depth and confidence, in real time."""
+
+    name = "realtime-depth"
+    data = "the simulator's depth, as randomised renders and as the --translator's images"
+    presets: ClassVar[dict[str, Any]] = {
+        "bundled": DepthSettings(steps=12000, batch_size=96, learning_rate=3e-3, checkpoint_every=2000),
+        "cpu": DepthSettings(steps=16000, batch_size=16, learning_rate=2e-3, views=8192, checkpoint_every=500),
+        "smoke": DepthSettings(
+            steps=12,
+            batch_size=4,
+            size=64,
+            views=16,
+            validation_views=8,
+            widths=(16, 16, 32),
+            blocks=(1, 1),
+            mixed_precision="no",
+            log_every=2,
+            checkpoint_every=4,
+        ),
+    }
+
+    def __init__(self, settings: DepthSettings, accelerator: Accelerator) -> None:
+        super().__init__(settings, accelerator)
+        device = accelerator.device
+        self._translator = _load_translator(settings.translator).to(device) if settings.translated_share else None
+        self._texture = WallTexture().to(device)
+        self._texture.tile.copy_(draw_tile(settings.seed + 1))
+        self._views = Views(2 * settings.seed, settings.views, settings.size, _WALL_SHARE, device)
+        # Training pools have even seeds, so every run validates on the same unseen colons.
+        self._held_out = Views(1, settings.validation_views, settings.size, _WALL_SHARE, device)
+
+        self._network = RealtimeDepth(settings.widths, settings.blocks)
+        self._predict = self.prepare("depth", Method(self._network, "predict"), betas=(0.9, 0.98), weight_decay=0.05)
+        self._average = self.modules["average"] = Average(self._network)
+        self.product = self._average.network
+
+    @torch.no_grad()
+    def _pictures(self, depth: Tensor, rays: Tensor) -> tuple[Tensor, Tensor]:
+        count = int(len(depth) * self.settings.translated_share)
+        image = appearance.render(depth[count:], rays[count:], self._texture)
+        if self._translator and count:
+            palette, device = self._translator.palette, depth.device
+            colour = palette[torch.randint(len(palette), (count,), device=device)]
+            controls = 2 * torch.rand(2, count, device=device)
+            with self.accelerator.autocast():
+                result = self._translator.translate(
+                    depth[:count], rays[:count], random_poses(count, device), colour, *controls
+                )
+            image = torch.cat([result.image.clamp(0, 1) * result.valid, image])
+        return degraded(image)
+
+    def step(self, step: int) -> dict[str, Tensor]:
+        depth, rays = self._views.sample(self.settings.batch_size)
+        image, seen = self._pictures(depth, rays)
+        valid = (depth > 0).float()
+        truth = torch.log((depth / rays[:, 2:].clamp(min=0.01)).clamp(1e-3, 0.25) / TYPICAL_RANGE)
+        estimate, log_error = self._predict(image, rays)
+
+        # Errors are scored in millimetres, so far pixels count for more. Hidden ones count a little, to stay sane.
+        weight = valid * (0.03 + seen) * torch.exp(0.6 * (truth - masked_mean(truth, valid)).clamp(max=1.7))
+        error = losses.aligned_error(estimate, truth, valid * (0.03 + seen))
+        figures = {
+            "shape": losses.weighted_l1(error, weight),
+            "scale": losses.weighted_l1(estimate - truth, weight),
+            "edges": losses.gradient_loss(error, weight),
+            # Where the scene is hidden, the network is taught to expect to be far out.
+            "uncertainty": losses.uncertainty_loss(log_error, error.abs() + (1 - seen * valid)),
+        }
+        weights = (1, 0.2, 0.5, 0.02)
+        self.descend("depth", torch.stack([w * x for w, x in zip(weights, figures.values(), strict=True)]).sum())
+        self._average.follow(self._network, step)
+        return figures | {"spread": estimate.std((2, 3)).mean() / truth.std((2, 3)).mean()}
+
+    def review(self) -> tuple[dict[str, float], Tensor]:
+        torch.manual_seed(0)
+        scores = []
+        for start in reversed(range(0, self.settings.validation_views, 32)):
+            depth, rays = self._held_out[start : start + 32]
+            image, seen = self._pictures(depth, rays)
+            estimate, confidence = self.product((image * 255).round().byte().permute(0, 2, 3, 1), rays)
+            pairs = zip(estimate[:, 0].cpu().numpy(), (depth * seen)[:, 0].cpu().numpy(), strict=True)
+            scores += [score for guess, truth in pairs if (score := score_depth(guess, truth, _SCORED_RANGE))]
+        figures = {
+            "median_scaled_rmse_mm": float(np.mean([score.median_scaled.rmse_mm for score in scores])),
+            "metric_rmse_mm": float(np.mean([score.metric.rmse_mm for score in scores])),
+        }
+        maps = [1 - torch.exp(-depth / 0.04), 1 - torch.exp(-estimate / 0.04), confidence]
+        shown = torch.linspace(0, len(image) - 1, 8).long()
+        return figures, torch.stack([image, *(x.expand_as(image) for x in maps)])[:, shown]
+
+    @classmethod
+    def manifest(cls, settings: DepthSettings, training: Provenance) -> Manifest:
+        return Manifest(
+            kind="depth",
+            architecture=cls.name,
+            arguments={"widths": settings.widths, "blocks": settings.blocks},
+            width=settings.size,
+            height=settings.size,
+            training=training,
+        )
+
+
+def _load_translator(name: str) -> RealtimeTranslator:
+    bundle = Bundle.open(name, "translator")
+    network = load_network(bundle.manifest.architecture, bundle.manifest.arguments, bundle.folder / WEIGHTS)
+    if not isinstance(network, RealtimeTranslator):
+        raise InputError(f"--translator must be a real-time translator, but {name} is {bundle.manifest.architecture}")
+    return network
