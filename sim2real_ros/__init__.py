@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -12,6 +13,9 @@ if TYPE_CHECKING:
 
 __all__ = ["Camera", "DepthEstimator", "Translator"]
 __version__ = "0.1.0"
+
+# ONNX Runtime reports its use to its makers unless this is set before it starts.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _HOMES = {"Camera": "camera", "DepthEstimator": "inference.depth_estimator", "Translator": "inference.translator"}
 

@@ -32,9 +32,10 @@ class FrozenFeatures(nn.Module):
 
         super().__init__()
         try:
-            self.backbone = Dinov2Model.from_pretrained(name, num_hidden_layers=max(self.LAYERS), use_safetensors=True)
+            self.backbone = Dinov2Model.from_pretrained(name, use_safetensors=True)
         except (OSError, ValueError) as error:
             raise InputError(f"cannot load --features {name}; give a hub id, a folder or None. {error}") from None
+        del self.backbone.encoder.layer[max(self.LAYERS) :]
         self.width = self.backbone.config.hidden_size
         self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406]).view(1, 3, 1, 1))
         self.register_buffer("deviation", torch.tensor([0.229, 0.224, 0.225]).view(1, 3, 1, 1))

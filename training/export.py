@@ -66,7 +66,8 @@ def _write_files(folder: Path, network: nn.Module, manifest: Manifest, weights: 
 
 def _compare_with_torch(folder: Path, manifest: Manifest) -> float:
     frame = Simulator(0, Camera.preset("colonoscope").resized(manifest.width, manifest.height)).frame(10)
-    assert frame.depth is not None and frame.image is not None
+    assert frame.depth is not None
+    assert frame.image is not None
     results = []
     for backend in ("cpu", "torch"):
         if manifest.kind == "translator":

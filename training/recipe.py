@@ -84,5 +84,7 @@ class Average(nn.Module):
 
     @torch.no_grad()
     def follow(self, network: nn.Module, step: int) -> None:
-        ours, theirs = ([t for t in (*n.parameters(), *n.buffers()) if t.is_floating_point()] for n in (self.network, network))
+        ours, theirs = (
+            [t for t in (*n.parameters(), *n.buffers()) if t.is_floating_point()] for n in (self.network, network)
+        )
         torch._foreach_lerp_(ours, theirs, max(0.002, 10 / (10 + step)))

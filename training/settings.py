@@ -6,13 +6,11 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-
 Width = Annotated[int, Field(ge=1, le=1024)]
 
 
 class LoopSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
-
 
     seed: int = Field(0, ge=0)
     steps: int = Field(1000, ge=1)

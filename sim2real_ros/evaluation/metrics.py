@@ -46,3 +46,9 @@ def score_depth(estimate: np.ndarray, truth: np.ndarray, max_depth: float = math
 
     scale = float(np.median(truth) / np.median(estimate))
     return Score(errors(1), errors(scale), scale, 1 - len(truth) / int(np.count_nonzero(valid)))
+
+
+def median_scale(estimate: np.ndarray, truth: np.ndarray) -> float:
+    """`Score.scale` from every 16th pixel: for pictures, not for figures."""
+    score = score_depth(estimate[::4, ::4], truth[::4, ::4])
+    return score.scale if score else 1.0

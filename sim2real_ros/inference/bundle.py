@@ -91,7 +91,9 @@ class Bundle:
             number = float(value) if isinstance(value, numbers.Real) else float("nan")
             if not control.minimum <= number <= control.maximum or (control.integer and number % 1):
                 kind = "a whole number" if control.integer else "a number"
-                raise InputError(f"{name} must be {kind} from {control.minimum:g} to {control.maximum:g}, not {value!r}")
+                raise InputError(
+                    f"{name} must be {kind} from {control.minimum:g} to {control.maximum:g}, not {value!r}"
+                )
             values[name] = number
         return values
 

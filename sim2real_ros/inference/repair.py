@@ -71,7 +71,8 @@ def _without_steps(depth: np.ndarray, step: float) -> np.ndarray:
     for reach in (8, 4, 2, 1):
         for dy, dx in ((0, reach), (reach, 0), (reach, reach), (reach, -reach)):
             before, here, after = (
-                level[dy + i * dy : height - dy + i * dy, abs(dx) + i * dx : width - abs(dx) + i * dx] for i in (-1, 0, 1)
+                level[dy + i * dy : height - dy + i * dy, abs(dx) + i * dx : width - abs(dx) + i * dx]
+                for i in (-1, 0, 1)
             )
             bend = before + after - 2 * here
             here += 0.27 * bend / (1 + np.square(np.square(bend)))

@@ -18,7 +18,9 @@ class TorchBackend:
         manifest = bundle.manifest
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         self.name = f"torch ({self._device})"
-        self._network = load_network(manifest.architecture, manifest.arguments, bundle.folder / WEIGHTS).to(self._device)
+        self._network = load_network(manifest.architecture, manifest.arguments, bundle.folder / WEIGHTS).to(
+            self._device
+        )
         self._names = OUTPUTS[manifest.kind]
         self._inputs = {name: torch.tensor(x, device=self._device) for name, x in blank_inputs(manifest).items()}
         self._lock = threading.Lock()

@@ -25,7 +25,9 @@ class Translator(Model):
         """
         depth = np.asarray(depth)
         if depth.ndim != 2 or depth.dtype.kind != "f":
-            raise FrameError("encoding", f"depth must be HxW floats in metres, not {depth.dtype} of shape {depth.shape}")
+            raise FrameError(
+                "encoding", f"depth must be HxW floats in metres, not {depth.dtype} of shape {depth.shape}"
+            )
         size = check_frame(depth, camera)
         depth = depth.astype(np.float32, copy=False)
         check_plausible(depth)

@@ -10,7 +10,7 @@ from sim2real_ros.networks.unet import UNet, conv
 
 TYPICAL_RANGE = 0.02
 TOLERANCE = 0.002
-"""Confidence is the predicted chance that a pixel's error, with the frame's scale set right, is under this many metres."""
+"""Metres. Confidence is the predicted chance that a pixel's error, with the frame's scale set right, is less."""
 
 
 class RealtimeDepth(nn.Module):

@@ -34,7 +34,9 @@ class UNet(nn.Module):
     def __init__(self, widths: Sequence[int], blocks: Sequence[int], norm: bool) -> None:
         super().__init__()
         self.down = nn.ModuleList(
-            nn.Sequential(conv(fine, coarse, norm, stride=2), nn.ReLU(), *(Residual(coarse, norm) for _ in range(count)))
+            nn.Sequential(
+                conv(fine, coarse, norm, stride=2), nn.ReLU(), *(Residual(coarse, norm) for _ in range(count))
+            )
             for (fine, coarse), count in zip(pairwise(widths), blocks, strict=True)
         )
         self.context = nn.Sequential(

@@ -66,7 +66,13 @@ def folds(rng: np.random.Generator, distance: np.ndarray) -> tuple[np.ndarray, n
             # Crescents hang between the three bands of muscle that run along the colon.
             for third in rng.permutation(3)[: rng.integers(1, 4)]:
                 profile = crescent(taenia + third * 2 * np.pi / 3 + rng.normal(0, 0.3), rng.uniform(0.55, 1.1))
-                add(at + rng.normal(0, 0.003), tall * rng.uniform(0.4, 1) * profile, width, pouching, rng.normal(0, 0.006))
+                add(
+                    at + rng.normal(0, 0.003),
+                    tall * rng.uniform(0.4, 1) * profile,
+                    width,
+                    pouching,
+                    rng.normal(0, 0.006),
+                )
         taenia += rng.normal(0, 0.15)
         at += spacing * rng.uniform(0.6, 1.5) * np.exp(0.2 * float(mood(at + 5)))
 

@@ -75,7 +75,9 @@ def _tissue(draw: Draws, texture: Texture) -> Tensor:
 def _developed(draw: Draws, light: Tensor, colour: Tensor, valid: Tensor) -> Tensor:
     """Glare, local tone mapping, gamma, automatic exposure and the shoulder of the tone curve."""
     surround = blurred(light, 16)
-    light = (light + draw.uniform(0, 0.25) ** 2 * surround) / (surround + 0.05) ** (draw.chance(0.3) * draw.uniform(0, 0.3))
+    light = (light + draw.uniform(0, 0.25) ** 2 * surround) / (surround + 0.05) ** (
+        draw.chance(0.3) * draw.uniform(0, 0.3)
+    )
     level = (light + 1e-5) ** (1 / draw.uniform(1.2, 2.6))
     level = level / masked_mean(level, valid)
     # Light that has bounced has been filtered by more blood, so the shadows are redder.

@@ -33,7 +33,9 @@ def read_frames(folder: Path, size: int) -> Tensor:
             continue
         side = min(image.shape[:2])
         top, left = ((length - side) // 2 for length in image.shape[:2])
-        frames.append(cv2.resize(image[top : top + side, left : left + side], (size, size), interpolation=cv2.INTER_AREA))
+        frames.append(
+            cv2.resize(image[top : top + side, left : left + side], (size, size), interpolation=cv2.INTER_AREA)
+        )
     if not frames:
         raise InputError(f"--clinical {folder} is not a folder with readable images ({', '.join(IMAGE_SUFFIXES)})")
     return torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2)

@@ -22,7 +22,7 @@ def degraded(image: Tensor) -> tuple[Tensor, Tensor]:
     shaken = len(image) // 10
     if shaken:
         image = torch.cat([image[:-shaken], _smeared(image[-shaken:])])
-    image = image + draw.uniform(0, 0.16) ** 2 * torch.randn_like(image) * (image + 0.1).sqrt()
+    image = image + draw.uniform(0, 0.16) ** 2 * torch.randn_like(image) * (image.abs() + 0.1).sqrt()
 
     useless = draw.chance(0.015)
     image = torch.lerp(image, _useless(draw, image), useless)
@@ -35,7 +35,9 @@ def _smeared(image: Tensor) -> Tensor:
     identity = torch.eye(2, 3, device=image.device).expand(len(image), 2, 3)
     grid = F.affine_grid(identity, list(image.shape), align_corners=False)
     motion = 0.025 * torch.randn(len(image), 1, 1, 2, device=image.device)
-    moved = [F.grid_sample(image, grid + t / 3 * motion, padding_mode="border", align_corners=False) for t in range(-3, 4)]
+    moved = [
+        F.grid_sample(image, grid + t / 3 * motion, padding_mode="border", align_corners=False) for t in range(-3, 4)
+    ]
     return torch.stack(moved).mean(0)
 
 
@@ -52,5 +54,7 @@ def _field_of_view(draw: Draws, image: Tensor) -> Tensor:
     x, y = (x + draw.uniform(-0.04, 0.04)).abs(), (y[:, None] + draw.uniform(-0.04, 0.04)).abs()
     circle = torch.hypot(x, y * draw.uniform(0.75, 1)) < draw.uniform(0.95, 1.3)
     octagon = x + y * draw.uniform(0.55, 1.2) < draw.uniform(1.15, 1.8)
-    shape = torch.where(draw.chance(0.4) > 0, circle, octagon) & (x < draw.uniform(0.9, 1.4)) & (y < draw.uniform(0.9, 1.4))
+    shape = (
+        torch.where(draw.chance(0.4) > 0, circle, octagon) & (x < draw.uniform(0.9, 1.4)) & (y < draw.uniform(0.9, 1.4))
+    )
     return torch.maximum(shape.float(), draw.chance(0.5))

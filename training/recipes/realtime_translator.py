@@ -141,7 +141,9 @@ class TranslatorRecipe(Recipe[TranslatorSettings]):
         network, ones = self._average.network, depth.new_ones(8)
         assert isinstance(network, RealtimeTranslator)
         pose, styles = torch.eye(4, device=depth.device).expand(8, 4, 4), torch.arange(8) % self.settings.styles
-        plain, varied = (network.translate(depth, rays, pose, network.palette[s], ones, ones) for s in (0 * styles, styles))
+        plain, varied = (
+            network.translate(depth, rays, pose, network.palette[s], ones, ones) for s in (0 * styles, styles)
+        )
         rows = [plain.shading, plain.image, varied.image, clinical.sample_frames(self._frames, 8)]
         return {}, torch.stack(rows)
 
@@ -151,7 +153,11 @@ class TranslatorRecipe(Recipe[TranslatorSettings]):
             return Control(description=f"{description}; 1 is as in training", default=1, minimum=0, maximum=2)
 
         style = Control(
-            description="A patient's colour and texture", default=0, minimum=0, maximum=settings.styles - 1, integer=True
+            description="A patient's colour and texture",
+            default=0,
+            minimum=0,
+            maximum=settings.styles - 1,
+            integer=True,
         )
         return Manifest(
             kind="translator",

@@ -1,0 +1,139 @@
+"""sim2real run: starts the pipeline's nodes, shows their figures and ends them together."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import ctypes
+import math
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterable, Iterator
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from sim2real_ros.errors import InputError, Sim2RealError
+from sim2real_ros.io.video import VideoWriter
+from sim2real_ros.nodes.process import StopSignal, ros
+from sim2real_ros.pipeline import PACKAGE, Pipeline, describe
+
+_GRACE_SECONDS = 5
+_PR_SET_PDEATHSIG = 1
+
+
+def main(options: argparse.Namespace) -> None:
+    pipeline = describe(_launch_arguments(options.arguments))
+    video = VideoWriter(options.video) if options.video else None
+    os.environ.update(pipeline.environment)
+    stop, console = StopSignal(), Console(markup=False, highlight=False)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(ros([], publishes_frames=False))
+        from sim2real_ros.nodes.monitor import Monitor
+
+        nodes = stack.enter_context(_started(pipeline, console))
+        monitor = Monitor(pipeline.namespace, list(nodes), video)
+        stack.callback(monitor.close)
+        if video:
+            stack.callback(video.close)
+        live = stack.enter_context(Live(_table(monitor.figures), console=console, auto_refresh=False))
+
+        deadline, shown = math.inf, time.monotonic()
+        while not stop.received and (now := time.monotonic()) < deadline:
+            monitor.listen(0.1)
+            for name, process in nodes.items():
+                if process.poll() is not None and not stop.received:
+                    raise Sim2RealError(f"{name} ended with status {process.returncode}; its last message says why")
+            if options.seconds and all(monitor.figures.values()):
+                deadline = min(deadline, now + options.seconds)
+            # A log file gets a table now and then, since it cannot be redrawn.
+            if now - shown > (1 if console.is_terminal else 5):
+                shown = now
+                live.update(_table(monitor.figures), refresh=True)
+                if not console.is_terminal:
+                    console.print(_table(monitor.figures))
+        live.update(_table(monitor.figures))
+    if video:
+        if not video.frames:
+            raise Sim2RealError(f"no preview came, so {video.path} was not written")
+        console.print(f"\nwrote {video.path} ({video.frames} frames)", soft_wrap=True)
+
+
+def _launch_arguments(words: Iterable[str]) -> dict[str, str]:
+    arguments = {}
+    for word in words:
+        name, separator, value = word.partition(":=")
+        if not separator:
+            raise InputError(f"write a launch argument as name:=value, not {word!r}")
+        arguments[name] = value
+    return arguments
+
+
+@contextlib.contextmanager
+def _started(pipeline: Pipeline, console: Console) -> Iterator[dict[str, subprocess.Popen[str]]]:
+    """Starts every process and yields our nodes by name. Closing RViz does not end the pipeline."""
+    prctl = getattr(ctypes.CDLL(None), "prctl", None)
+
+    def end_with_parent() -> None:
+        if prctl:
+            prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+    def relay(lines: Iterable[str]) -> None:
+        for line in lines:
+            console.print(Text.from_ansi(line.rstrip()), soft_wrap=True)
+
+    processes, nodes, relays = [], {}, []
+    try:
+        for spec in pipeline.processes:
+            ours = spec.package == PACKAGE
+            command = [sys.executable, "-m", f"{PACKAGE}.nodes"] if ours else []
+            # In a session of its own, a node gets one signal from us and none from the terminal.
+            process = subprocess.Popen(
+                [*command, spec.executable, *spec.arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                errors="replace",
+                start_new_session=True,
+                preexec_fn=end_with_parent,
+            )
+            processes.append(process)
+            if ours:
+                nodes[spec.executable] = process
+        relays = [threading.Thread(target=relay, args=(process.stdout,), daemon=True) for process in processes]
+        for thread in relays:
+            thread.start()
+        yield nodes
+    finally:
+        for process in processes:
+            process.terminate()
+        deadline = time.monotonic() + _GRACE_SECONDS
+        for process in processes:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(max(0, deadline - time.monotonic()))
+            process.kill()
+            process.wait()
+        for thread in relays:
+            thread.join(1)
+
+
+def _table(figures: dict[str, dict[str, str]]) -> Table:
+    table = Table("node", box=None)
+    for heading in ("Hz", "age, ms", "frames", "dropped", "refused"):
+        table.add_column(heading, justify="right")
+    table.add_column("state")
+    for node, values in figures.items():
+        state = values.get("state", "starting")
+        if state == "running" and "backend" in values:
+            state = f"on {values['backend']}"
+        elif state == "running" and "median_scaled_rmse_mm" in values:
+            state = f"median-scaled RMSE {float(values['median_scaled_rmse_mm']):.1f} mm"
+        rates = [f"{float(values[key]):.1f}" if key in values else "" for key in ("rate_hz", "age_ms")]
+        table.add_row(node, *rates, *(values.get(key, "") for key in ("frames", "dropped", "refused")), Text(state))
+    return table

@@ -1,0 +1,96 @@
+"""Reads C3VD and SimCol3D sequences as frames."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from sim2real_ros.camera import Camera
+from sim2real_ros.errors import FrameError, InputError
+from sim2real_ros.geometry import checked_pose, pose_from_quaternion
+from sim2real_ros.io.frame import Frame
+from sim2real_ros.io.image_files import read_image, read_stored
+from sim2real_ros.io.layouts import SIMCOL3D, SequenceFiles, find_sequences
+
+_FLIP_Y = np.diag([1.0, -1.0, 1.0, 1.0])
+
+
+class Sequence:
+    """One run of frames. `camera` replaces the dataset's own."""
+
+    def __init__(self, files: SequenceFiles, camera: Camera | None = None) -> None:
+        self._files = files
+        self.name, self.max_depth, self.numbers = files.folder.name, files.layout.max_depth, list(files.depths)
+        self._simcol3d = files.layout is SIMCOL3D
+        folder = files.folder.absolute()
+        self._camera = camera or (_simcol3d_camera(folder) if self._simcol3d else Camera.preset(files.layout.name))
+        self._poses = _simcol3d_poses(folder) if self._simcol3d else _c3vd_poses(folder)
+        if self._poses and len(self._poses) <= self.numbers[-1]:
+            raise InputError(f"{files.folder} has frame {self.numbers[-1]}, but only {len(self._poses)} poses")
+
+    def __iter__(self) -> Iterator[Frame]:
+        return map(self.frame, self.numbers)
+
+    def frame(self, number: int, image: bool = True) -> Frame:
+        path = self._files.depths[number]
+        raw = read_stored(path)
+        if raw.dtype != np.uint16 or raw.ndim != 2:
+            raise FrameError("file", f"{path} must be one channel of 16 bits, not {raw.dtype} of shape {raw.shape}")
+        full_scale = 65280 if self._simcol3d else 65535
+        depth = raw * np.float32(self.max_depth / full_scale)
+        depth[raw == 0], depth[raw >= full_scale] = np.nan, np.inf
+        size = raw.shape[::-1]
+        colour = read_image(self._files.images[number]) if image and number in self._files.images else None
+        if colour is not None and colour.shape[:2] != raw.shape:
+            colour = cv2.resize(colour, size, interpolation=cv2.INTER_AREA)
+        return Frame(self._camera.resized(*size), depth, colour, self._poses[number] if self._poses else None)
+
+
+def open_dataset(path: str | Path, camera: Camera | None = None) -> list[Sequence]:
+    """The sequences of a C3VD or SimCol3D folder: one sequence's, or a whole tree's."""
+    return [Sequence(files, camera) for files in find_sequences(Path(path).expanduser())]
+
+
+def _numbers(path: Path, columns: int) -> np.ndarray:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").replace(",", " ").splitlines()
+        table = np.loadtxt(lines, ndmin=2) if any(map(str.strip, lines)) else np.empty((0, 0))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {error}") from None
+    if table.shape[1] != columns and table.size != columns:
+        raise InputError(f"{path} must have {columns} numbers a line, not {table.shape[1]}")
+    return table.reshape(-1, columns)
+
+
+def _c3vd_poses(folder: Path) -> list[np.ndarray]:
+    path = folder / "pose.txt"
+    if not path.exists():
+        return []
+    poses = _numbers(path, 16).reshape(-1, 4, 4).transpose(0, 2, 1)
+    poses[:, :3, 3] /= 1000
+    try:
+        return [checked_pose(pose) for pose in poses]
+    except FrameError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _simcol3d_camera(folder: Path) -> Camera:
+    preset = Camera.preset("simcol3d")
+    for path in (folder / "cam.txt", folder.parent / "cam.txt"):
+        if path.exists():
+            return Camera.from_matrix(preset.width, preset.height, _numbers(path, 9))
+    return preset
+
+
+def _simcol3d_poses(folder: Path) -> list[np.ndarray]:
+    name = folder.name.removeprefix("Frames_")
+    paths = [folder.parent / f"Saved{what}_{name}.txt" for what in ("Position", "RotationQuaternion")]
+    if not any(path.exists() for path in paths):
+        return []
+    positions, rotations = _numbers(paths[0], 3) / 100, _numbers(paths[1], 4)
+    if len(positions) != len(rotations):
+        raise InputError(f"{paths[0]} has {len(positions)} lines, but {paths[1].name} has {len(rotations)}")
+    return [_FLIP_Y @ pose_from_quaternion(p, q) @ _FLIP_Y for p, q in zip(positions, rotations, strict=True)]

@@ -1,0 +1,102 @@
+"""ROS image and camera messages to arrays and cameras. Any object with the message's fields will do."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+import cv2
+import numpy as np
+
+from sim2real_ros.camera import Camera, check_size
+from sim2real_ros.errors import FrameError, InputError
+
+_COLOUR: dict[str, tuple[int, int | None]] = {
+    "rgb8": (3, None),
+    "bgr8": (3, cv2.COLOR_BGR2RGB),
+    "rgba8": (4, cv2.COLOR_RGBA2RGB),
+    "bgra8": (4, cv2.COLOR_BGRA2RGB),
+    "mono8": (1, cv2.COLOR_GRAY2RGB),
+    "yuv422": (2, cv2.COLOR_YUV2RGB_UYVY),
+    "uyvy": (2, cv2.COLOR_YUV2RGB_UYVY),
+    "yuv422_yuy2": (2, cv2.COLOR_YUV2RGB_YUY2),
+    "yuyv": (2, cv2.COLOR_YUV2RGB_YUY2),
+}
+"""Bytes a pixel, and the conversion to RGB."""
+_DEPTH = {"32FC1": ("f4", 1.0), "16UC1": ("u2", 0.001), "mono16": ("u2", 0.001)}
+"""The type, and the metres that one unit stands for by REP 118."""
+
+
+def stamp_of(message: Any) -> int:
+    """Nanoseconds."""
+    return int(message.header.stamp.sec) * 1_000_000_000 + int(message.header.stamp.nanosec)
+
+
+def decode_image(message: Any) -> np.ndarray:
+    """HxWx3 RGB uint8 from an Image or a CompressedImage. It may share the message's memory."""
+    if not hasattr(message, "encoding"):
+        return cv2.cvtColor(_decompress(message, cv2.IMREAD_COLOR), cv2.COLOR_BGR2RGB)
+    if message.encoding not in _COLOUR:
+        raise FrameError("encoding", f"the image's encoding is {message.encoding!r}; use {', '.join(_COLOUR)}")
+    channels, conversion = _COLOUR[message.encoding]
+    pixels = _pixels(message, "u1", channels)
+    if channels == 2 and message.width % 2:
+        raise FrameError("size", f"{message.encoding} needs an even width, not {message.width}")
+    return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
+
+
+def decode_depth(message: Any, scale: float = 0) -> np.ndarray:
+    """HxW float32 metres from an Image, NaN for no data. `scale` is metres a unit, or 0 for REP 118's."""
+    if message.encoding not in _DEPTH:
+        why = ": 8 bits are too few for depth" if message.encoding in ("mono8", "8UC1") else ""
+        raise FrameError("encoding", f"the depth's encoding is {message.encoding!r}{why}; use {', '.join(_DEPTH)}")
+    kind, unit = _DEPTH[message.encoding]
+    with np.errstate(over="ignore", invalid="ignore"):
+        depth = np.multiply(_pixels(message, kind, 1)[..., 0], scale or unit, dtype=np.float32)
+    if depth.any():  # A frame of zeros stays so, to be refused as what it is.
+        depth[depth == 0] = np.nan
+    return depth
+
+
+def _pixels(message: Any, kind: str, channels: int) -> np.ndarray:
+    width, height, step = int(message.width), int(message.height), int(message.step)
+    check_size(width, height)
+    dtype = np.dtype((">" if message.is_bigendian else "<") + kind)
+    row = width * channels * dtype.itemsize
+    if step < row:
+        raise FrameError("buffer", f"step is {step} bytes, but {width} pixels of {message.encoding} take {row}")
+    if len(message.data) != step * height:
+        fault = "short" if len(message.data) < step * height else "long"
+        raise FrameError("buffer", f"the buffer is too {fault}: {len(message.data)} bytes for {height} rows of {step}")
+    strides = (step, channels * dtype.itemsize, dtype.itemsize)
+    return np.ndarray((height, width, channels), dtype, message.data, strides=strides)
+
+
+def _decompress(message: Any, flags: int) -> np.ndarray:
+    try:
+        pixels = cv2.imdecode(np.frombuffer(message.data, np.uint8), flags)
+    except cv2.error:  # It is empty, or too large.
+        pixels = None
+    if pixels is None:
+        raise FrameError("buffer", f"the compressed image (format {message.format!r}) is no whole JPEG or PNG")
+    check_size(pixels.shape[1], pixels.shape[0])
+    return pixels
+
+
+def decode_camera(info: Any, width: int, height: int) -> Camera:
+    """The camera of a `width` x `height` image, from a CameraInfo of any size."""
+    roi = info.roi
+    cropped = roi.width and roi.height
+    size = (roi.width, roi.height) if cropped else (info.width or width, info.height or height)
+    matrix = np.array(info.k, dtype=float)
+    if cropped:
+        matrix[[2, 5]] -= roi.x_offset, roi.y_offset
+    return _camera(size, tuple(matrix.tolist()), info.distortion_model, tuple(info.d)).resized(width, height)
+
+
+@lru_cache(maxsize=8)
+def _camera(size: tuple[int, int], matrix: tuple[float, ...], model: str, coefficients: tuple[float, ...]) -> Camera:
+    try:
+        return Camera.from_matrix(*size, matrix, model, coefficients)
+    except InputError as error:
+        raise FrameError("intrinsics", f"the CameraInfo is unusable: {error}. Or set the `camera` argument") from None

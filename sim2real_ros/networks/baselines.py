@@ -1,0 +1,32 @@
+"""The papers' architectures as ONNX graphs for the benchmark. Their weights are random, which leaves timing alone."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor, nn
+from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation
+
+from sim2real_ros.networks.export import write_onnx
+from sim2real_ros.networks.resnet_generator import ResnetGenerator
+
+
+class DepthAnythingSmall(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        # The default configuration is the small model's, which V1 and V2 share.
+        self.model = DepthAnythingForDepthEstimation(DepthAnythingConfig())
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.model(pixel_values=pixels).predicted_depth
+
+
+def write_baseline(name: str, size: int, path: Path) -> None:
+    network = {"resnet9": ResnetGenerator, "depth-anything-small": DepthAnythingSmall}[name]()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        draft = Path(scratch) / path.name
+        write_onnx(network, {"pixels": np.zeros((1, 3, size, size), dtype=np.float32)}, ["result"], draft)
+        draft.replace(path)

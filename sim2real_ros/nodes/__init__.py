@@ -1,0 +1,10 @@
+"""The ROS 2 nodes, and the only package that imports rclpy: each converts, calls the library and publishes."""
+
+NODES = {
+    "source": "SourceNode",
+    "translator": "TranslatorNode",
+    "depth_estimator": "DepthEstimatorNode",
+    "evaluator": "EvaluatorNode",
+    "preview": "PreviewNode",
+}
+"""Each class by the name of its module, node and executable."""

@@ -1,0 +1,139 @@
+"""What every node has: typed parameters, counters, refusals and diagnostics."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import statistics
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, TypeVar
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from pydantic import BaseModel, ConfigDict, ValidationError
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+
+from sim2real_ros.errors import FrameError, InputError, explain
+from sim2real_ros.io.messages import stamp_of
+
+_QUIET_SECONDS = 3
+"""How long a node may finish no frame before it says why."""
+
+
+class Settings(BaseModel):
+    """A node's parameters: each field is one, and its docstring is the description."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+S = TypeVar("S", bound=Settings)
+
+
+class _ToRos(logging.Handler):
+    def __init__(self, node: Node) -> None:
+        super().__init__()
+        self._logger = node.get_logger()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # rclpy ties a severity to each calling line.
+        if record.levelno >= logging.WARNING:
+            self._logger.warning(record.getMessage())
+        else:
+            self._logger.info(record.getMessage())
+
+
+class PipelineNode(Node, Generic[S]):
+    def __init__(self, name: str, settings: type[S]) -> None:
+        super().__init__(name)
+        library = logging.getLogger("sim2real_ros")
+        library.setLevel(logging.INFO)
+        library.addHandler(_ToRos(self))
+        self.settings = self._declare(settings)
+
+        self.dropped = 0
+        self._frames = 0
+        self._refusals: Counter[str] = Counter()
+        self._ages: list[float] = []
+        self._trouble = ""
+        self._said: set[str] = set()
+        self._reported = self._progressed = time.monotonic()
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self.every(1, self._report)
+
+    def _declare(self, settings: type[S]) -> S:
+        values = {}
+        for name, field in settings.model_fields.items():
+            # Typing is dynamic so that `rate: 30` does for 30.0; pydantic checks the value.
+            descriptor = ParameterDescriptor(description=field.description or "", read_only=True, dynamic_typing=True)
+            values[name] = self.declare_parameter(name, field.default, descriptor).value
+        try:
+            return settings.model_validate(values)
+        except ValidationError as error:
+            raise InputError(f"bad parameter: {explain(error)}") from None
+
+    def every(self, seconds: float, callback: Callable[[], None]) -> Any:
+        """A timer that runs even while simulated time stands still."""
+        return self.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def say_once(self, key: str, warning: str) -> None:
+        if key not in self._said:
+            self._said.add(key)
+            self.get_logger().warning(warning)
+
+    @contextlib.contextmanager
+    def skipping_bad_frames(self) -> Iterator[None]:
+        try:
+            yield
+        except FrameError as error:
+            self._refusals[error.cause] += 1
+            self._trouble = str(error)
+            self.say_once(error.cause, f"skipped: {error}. More of these are only counted, in /diagnostics")
+
+    def finished(self, message: Any) -> None:
+        """Counts a frame as served."""
+        self._frames += 1
+        self._progressed = time.monotonic()
+        self._ages.append((self.get_clock().now().nanoseconds - stamp_of(message)) / 1e6)
+
+    def silence(self) -> str:
+        """The likely reason why no frames come; empty if none are expected."""
+        return ""
+
+    def figures(self) -> dict[str, object]:
+        """The node's own additions to its diagnostics."""
+        return {}
+
+    def _report(self) -> None:
+        now = time.monotonic()
+        if "parameters" not in self._said:
+            self._said.add("parameters")
+            if unknown := [name for name in self._parameter_overrides if not self.has_parameter(name)]:
+                self.get_logger().warning(f"this node has no parameter {', '.join(unknown)}")
+        if self._ages or self._trouble:
+            self._progressed = now
+        elif now - self._progressed > _QUIET_SECONDS and (cause := self.silence()):
+            self._trouble = cause
+            self.say_once(cause, cause)
+        figures = {
+            "rate_hz": len(self._ages) / (now - self._reported),
+            **({"age_ms": statistics.median(self._ages)} if self._ages else {}),
+            "frames": self._frames,
+            "dropped": self.dropped,
+            "refused": self._refusals.total(),
+            **{f"refused_{cause}": count for cause, count in self._refusals.items()},
+            **self.figures(),
+        }
+        status = DiagnosticStatus(
+            level=DiagnosticStatus.WARN if self._trouble else DiagnosticStatus.OK,
+            name=self.get_fully_qualified_name(),
+            message=self._trouble or ("running" if self._ages else "idle"),
+            hardware_id="sim2real_ros",
+            values=[KeyValue(key=k, value=f"{v:.3f}" if isinstance(v, float) else str(v)) for k, v in figures.items()],
+        )
+        message = DiagnosticArray(status=[status])
+        message.header.stamp = self.get_clock().now().to_msg()
+        self._diagnostics.publish(message)
+        self._reported, self._ages, self._trouble = now, [], ""

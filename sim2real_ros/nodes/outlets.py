@@ -1,0 +1,101 @@
+"""Publishers, and the messages that they send."""
+
+from __future__ import annotations
+
+import importlib.util
+from typing import Any
+
+import cv2
+import numpy as np
+from geometry_msgs.msg import Point, PoseStamped, Quaternion, TransformStamped, Vector3
+from rclpy.node import Node
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
+from std_msgs.msg import Header
+
+from sim2real_ros.camera import Camera
+from sim2real_ros.geometry import quaternion_of
+
+WORLD_FRAME, CAMERA_FRAME = "map", "scope_optical"
+
+
+class Outlet:
+    """Reliable, keep-last-1."""
+
+    def __init__(self, node: Node, topic: str, kind: type) -> None:
+        self._publisher = node.create_publisher(kind, topic, 1)
+        self.publish = self._publisher.publish
+
+    @property
+    def wanted(self) -> bool:
+        return bool(self._publisher.get_subscription_count())
+
+
+def _fill(message: Any, pixels: np.ndarray) -> Any:
+    # Assigning to `data` checks each byte in Python, which is a thousand times slower.
+    message.data.frombytes(np.ascontiguousarray(pixels).data.cast("B"))
+    return message
+
+
+def image_message(pixels: np.ndarray, header: Header) -> Image:
+    """rgb8 from HxWx3 uint8, or 32FC1 from HxW float32."""
+    encoding = "rgb8" if pixels.ndim == 3 else "32FC1"
+    height, width = pixels.shape[:2]
+    return _fill(Image(header=header, height=height, width=width, encoding=encoding, step=pixels[0].nbytes), pixels)
+
+
+def camera_message(camera: Camera, header: Header) -> CameraInfo:
+    camera = camera.for_ros()
+    return CameraInfo(
+        header=header,
+        width=camera.width,
+        height=camera.height,
+        distortion_model=camera.lens.model,
+        d=list(camera.lens.coefficients),
+        k=camera.matrix.ravel(),
+        r=np.eye(3).ravel(),
+        p=np.column_stack([camera.matrix, np.zeros(3)]).ravel(),
+    )
+
+
+def cloud_message(points: np.ndarray, image: np.ndarray, header: Header) -> PointCloud2:
+    """An organised cloud, coloured as PCL and RViz expect: a float whose bytes are blue, green, red and alpha."""
+    height, width = image.shape[:2]
+    colour = cv2.cvtColor(image, cv2.COLOR_RGB2BGRA).view(np.float32)
+    fields = [
+        PointField(name=name, offset=4 * index, datatype=PointField.FLOAT32, count=1)
+        for index, name in enumerate(("x", "y", "z", "rgb"))
+    ]
+    cloud = PointCloud2(header=header, height=height, width=width, fields=fields, point_step=16, row_step=16 * width)
+    return _fill(cloud, cv2.merge([points, colour]))
+
+
+def pose_message(pose: np.ndarray, stamp: Any) -> PoseStamped:
+    message = PoseStamped(header=Header(stamp=stamp, frame_id=WORLD_FRAME))
+    message.pose.position = Point(**dict(zip("xyz", pose[:3, 3].tolist(), strict=True)))
+    message.pose.orientation = Quaternion(**dict(zip("xyzw", quaternion_of(pose).tolist(), strict=True)))
+    return message
+
+
+def transform_message(pose: PoseStamped) -> TransformStamped:
+    message, position = TransformStamped(header=pose.header, child_frame_id=CAMERA_FRAME), pose.pose.position
+    message.transform.translation = Vector3(x=position.x, y=position.y, z=position.z)
+    message.transform.rotation = pose.pose.orientation
+    return message
+
+
+class PoseOutlet:
+    """`sim/pose`, and `/tf` where tf2_msgs is installed."""
+
+    def __init__(self, node: Node) -> None:
+        self._pose = Outlet(node, "sim/pose", PoseStamped)
+        self._tf = None
+        if importlib.util.find_spec("tf2_msgs"):
+            from tf2_msgs.msg import TFMessage
+
+            self._tf = node.create_publisher(TFMessage, "/tf", 100)
+
+    def publish(self, pose: np.ndarray, stamp: Any) -> None:
+        message = pose_message(pose, stamp)
+        self._pose.publish(message)
+        if self._tf:
+            self._tf.publish(self._tf.msg_type(transforms=[transform_message(message)]))
