@@ -36,13 +36,14 @@ class FrozenFeatures(nn.Module):
         except (OSError, ValueError) as error:
             raise InputError(f"cannot load --features {name}; give a hub id, a folder or None. {error}") from None
         del self.backbone.encoder.layer[max(self.LAYERS) :]
+        self._patch = self.backbone.embeddings.patch_embeddings.projection.stride
         self.width = self.backbone.config.hidden_size
         self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406]).view(1, 3, 1, 1))
         self.register_buffer("deviation", torch.tensor([0.229, 0.224, 0.225]).view(1, 3, 1, 1))
         self.eval().requires_grad_(False)
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        grid = [side // self.backbone.config.patch_size for side in image.shape[-2:]]
+        grid = [side // patch for side, patch in zip(image.shape[-2:], self._patch, strict=True)]
         states = self.backbone((image - self.mean) / self.deviation, output_hidden_states=True).hidden_states
         return [F.layer_norm(states[i][:, 1:], [self.width]).transpose(1, 2).unflatten(2, grid) for i in self.LAYERS]
 

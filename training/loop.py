@@ -113,7 +113,7 @@ class _Journal:
         self._writer.add_image("samples", levels, step, dataformats="HWC")
         for name, value in figures.items():
             self._writer.add_scalar(f"validation/{name}", value, step)
-        write_whole(self._folder / "samples.jpg", cv2.imencode(".jpg", levels[..., ::-1])[1].tobytes())
+        write_whole(self._folder / "samples.png", cv2.imencode(".png", levels[..., ::-1])[1].tobytes())
         write_whole(self._folder / "validation.json", json.dumps(figures, indent=2).encode())
         summary = ", ".join(f"{name} {value:.3g}" for name, value in (self._latest | figures).items())
         log.info("step %d, %.0f s: %s", step, time.monotonic() - self._began, summary)

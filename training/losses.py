@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sim2real_ros.networks.shading import masked_mean
+from training.data.draws import blurred
 
 
 def aligned_error(log_estimate: Tensor, log_truth: Tensor, weight: Tensor) -> Tensor:
@@ -40,6 +41,11 @@ def structure_loss(image: Tensor, shading: Tensor) -> Tensor:
     """Holds an image's light and dark to the shading's, at scales above the texture's."""
     seen, lit = (F.avg_pool2d(x.mean(1, keepdim=True), 4).clamp(min=0).add(0.05).log() for x in (image, shading))
     return gradient_loss(seen - lit, torch.ones_like(lit), (1, 2, 4))
+
+
+def blemish_loss(retouch: Tensor, allowance: float = 0.04) -> Tensor:
+    """Charges for small, strong marks, with which a generator would otherwise fool frozen features cheaply."""
+    return F.relu((retouch - blurred(retouch, 4)).abs() - allowance).mean()
 
 
 def colour_loss(image: Tensor, colour: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from sim2real_ros.camera import Camera, check_size
-from sim2real_ros.errors import FrameError
+from sim2real_ros.errors import BundleError, FrameError
 from sim2real_ros.inference.backends import Backend, open_backend
 from sim2real_ros.inference.bundle import Bundle, Control, Kind
 from sim2real_ros.inference.signature import blank_inputs
@@ -26,7 +26,10 @@ class Model:
         self.bundle, self._backend = bundle, backend
         self.size = (bundle.manifest.width, bundle.manifest.height)
         # The first run is slow, so it happens here and not on the first frame.
-        backend(blank_inputs(bundle.manifest))
+        try:
+            backend(blank_inputs(bundle.manifest))
+        except Exception as error:  # The runtimes' errors share no narrower base.
+            raise BundleError(f"the graph in {bundle.folder} does not fit its bundle.json: {error}") from None
 
     @classmethod
     def load(cls: type[M], bundle: str | Path | None = None, backend: str = "auto", threads: int = 0) -> M:

@@ -18,6 +18,8 @@ class Translation(NamedTuple):
     """Bx3xHxW, about 0 to 1, not clamped."""
     shading: Tensor
     """The tinted shading alone."""
+    retouch: Tensor
+    """What the U-Net added to the draft."""
     valid: Tensor
 
 
@@ -64,8 +66,9 @@ class RealtimeTranslator(nn.Module):
         # Highlights come last and only from here, so that `specularity` moves them and nothing else.
         amount = specularity.view(-1, 1, 1, 1)
         highlight = torch.sigmoid(glint + 4 * torch.tanh(wetness) + 2 * (amount - 1)) * amount.clamp(max=1)
-        image = tissue + 0.25 * residual * light.clamp(0.3, 1.0)
-        return Translation(image + highlight * (1.1 - image), shading, wall.valid)
+        retouch = residual * (0.25 * light.clamp(max=1))
+        image = tissue + retouch
+        return Translation(image + highlight * (1.1 - image), shading, retouch, wall.valid)
 
     def forward(
         self, depth: Tensor, rays: Tensor, pose: Tensor, style: Tensor, specularity: Tensor, vessels: Tensor
@@ -74,6 +77,6 @@ class RealtimeTranslator(nn.Module):
         # Each style reads the tile from another place.
         shifted = torch.cat([pose[..., :3], pose[..., 3:] + 0.0137 * style.view(-1, 1, 1)], dim=-1)
         colour = F.embedding(style.int(), self.palette)
-        image, _, valid = self.translate(depth, rays, shifted, colour, specularity, vessels)
+        image, _, _, valid = self.translate(depth, rays, shifted, colour, specularity, vessels)
         levels = (image * (255 * valid) + 0.5).clamp(0.0, 255.0)
         return levels.to(torch.uint8), image.mean((2, 3))

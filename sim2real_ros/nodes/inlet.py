@@ -95,7 +95,8 @@ class Inlet:
         )
         # Humble's rclpy gives no sequence numbers.
         numbered = self._counted and hasattr(Subscription, "CallbackType")
-        return self._node.create_subscription(kind, topic, self._count if numbered else self._callback, qos)
+        callback: Any = self._count if numbered else self._callback
+        return self._node.create_subscription(kind, topic, callback, qos)
 
     def _count(self, message: Any, info: dict[str, Any]) -> None:
         number = info.get("publication_sequence_number")

@@ -92,10 +92,11 @@ class PoseOutlet:
         if importlib.util.find_spec("tf2_msgs"):
             from tf2_msgs.msg import TFMessage
 
-            self._tf = node.create_publisher(TFMessage, "/tf", 100)
+            self._tf = (node.create_publisher(TFMessage, "/tf", 100), TFMessage)
 
     def publish(self, pose: np.ndarray, stamp: Any) -> None:
         message = pose_message(pose, stamp)
         self._pose.publish(message)
         if self._tf:
-            self._tf.publish(self._tf.msg_type(transforms=[transform_message(message)]))
+            publisher, kind = self._tf
+            publisher.publish(kind(transforms=[transform_message(message)]))

@@ -42,7 +42,7 @@ def folds(rng: np.random.Generator, distance: np.ndarray) -> tuple[np.ndarray, n
 
     def add(at: float, profile: np.ndarray, width: float, base: float, slant: float) -> None:
         tilt = rng.normal(0, [[0.0028], [0.001], [0.0005]]) * np.cos(
-            [[1], [2], [3]] * ANGLES + rng.uniform(0, 2 * np.pi, (3, 1))
+            np.outer([1, 2, 3], ANGLES) + rng.uniform(0, 2 * np.pi, (3, 1))
         )
         crest = (at + tilt.sum(axis=0)).astype(np.float32)
         reach = width * (14 if base else 4)

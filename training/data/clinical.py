@@ -42,10 +42,14 @@ def read_frames(folder: Path, size: int) -> Tensor:
 
 
 def sample_frames(frames: Tensor, count: int) -> Tensor:
-    """Random frames in 0..1, turned and mirrored at random."""
-    batch = frames[torch.randint(len(frames), (count,), device=frames.device)].float() / 255
-    for turned in (lambda x: x.flip(-1), lambda x: x.flip(-2), lambda x: x.transpose(-1, -2)):
-        batch = torch.where(torch.rand(count, 1, 1, 1, device=batch.device) < 0.5, turned(batch), batch)
+    """Random frames in 0..1."""
+    return turned(frames[torch.randint(len(frames), (count,), device=frames.device)].float() / 255)
+
+
+def turned(batch: Tensor) -> Tensor:
+    """Each square image turned and mirrored at random."""
+    for mirrored in (lambda x: x.flip(-1), lambda x: x.flip(-2), lambda x: x.transpose(-1, -2)):
+        batch = torch.where(torch.rand(len(batch), 1, 1, 1, device=batch.device) < 0.5, mirrored(batch), batch)
     return batch
 
 

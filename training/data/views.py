@@ -25,7 +25,7 @@ _FIRST_SEED = 1 << 40
 _PROBE = Camera.pinhole(3, 3, 3, 3, 1, 1)
 
 
-def random_camera(rng: np.random.Generator, size: int) -> Camera:
+def random_camera(rng: np.random.Generator, size: int, coverage: float) -> Camera:
     """A pinhole or fisheye lens on a sensor of some aspect, squeezed to a square as inference squeezes it."""
     while True:
         aspect = rng.choice([1, 1, 1.1, 1.25, 4 / 3, 16 / 9]) ** rng.choice([1, -1])
@@ -36,7 +36,7 @@ def random_camera(rng: np.random.Generator, size: int) -> Camera:
         cx, cy = size * (0.5 + rng.normal(0, 0.015, 2))
         fx, fy = size * focal * max(1, 1 / aspect), size * focal * max(1, aspect)
         camera = Camera.from_matrix(size, size, [fx, 0, cx, 0, fy, cy, 0, 0, 1], model, terms)
-        if camera.covered.mean() > 0.97:
+        if camera.covered.mean() >= coverage:
             return camera
 
 
@@ -83,12 +83,14 @@ class _Colons(Dataset[tuple[Tensor, Tensor]]):
 
 
 class Views:
-    """`wall_share` of the views look at the wall, and the rest along the lumen."""
+    """`wall_share` of the views look at the wall, and the rest along the lumen. Each lens covers `coverage` or more."""
 
-    def __init__(self, seed: int, count: int, size: int, wall_share: float, device: torch.device) -> None:
+    def __init__(
+        self, seed: int, count: int, size: int, wall_share: float, device: torch.device, coverage: float = 0.97
+    ) -> None:
         log.info("casting %d views", count)
         rng = np.random.default_rng([seed, 3])
-        cameras = [random_camera(rng, size) for _ in range(min(_LENSES, count))]
+        cameras = [random_camera(rng, size, coverage) for _ in range(min(_LENSES, count))]
         colons = _Colons(seed, count, cameras, wall_share)
         workers = min(usable_cores(), len(colons) // 4)
         self.rays = torch.from_numpy(np.stack([c.rays.transpose(2, 0, 1) for c in cameras])).contiguous().to(device)

@@ -39,6 +39,7 @@ class TranslatorSettings(LoopSettings):
     structure_weight: float = Field(1.0, ge=0)
     colour_weight: float = Field(3.0, ge=0)
     shift_weight: float = Field(5.0, ge=0)
+    blemish_weight: float = Field(40.0, ge=0)
 
 
 class TranslatorRecipe(Recipe[TranslatorSettings]):
@@ -70,8 +71,10 @@ class TranslatorRecipe(Recipe[TranslatorSettings]):
         device = accelerator.device
         frames = clinical.read_frames(settings.clinical, settings.size) if settings.clinical else None
         self._features = FrozenFeatures(settings.features).to(device) if settings.features else None
-        # Clinical frames look at the wall far more often than a drive down the lumen does.
-        self._views = Views(2 * settings.seed, settings.views, settings.size, wall_share=0.55, device=device)
+        # Clinical frames look at the wall far more often than a drive down the lumen does, and have no black corners.
+        self._views = Views(
+            2 * settings.seed, settings.views, settings.size, wall_share=0.55, device=device, coverage=1
+        )
 
         self._network = RealtimeTranslator(settings.widths, settings.styles).to(device)
         self._network.texture.tile.copy_(draw_tile(settings.seed))
@@ -99,12 +102,12 @@ class TranslatorRecipe(Recipe[TranslatorSettings]):
         twice = max(1, count // 4)
         dy, dx = torch.randint(1, 8, (2,)).tolist()
         maps = [torch.cat([x, x[:twice].roll((dy, dx), (2, 3))]) for x in (depth, rays)]
-        both, shading, _ = self._translate(*maps, *(torch.cat([x, x[:twice]]) for x in rest))
+        both, shading, retouch, _ = self._translate(*maps, *(torch.cat([x, x[:twice]]) for x in rest))
         image = both[:count]
         # The discriminator sees the clipped image, but clipped pixels still get a gradient that brings them back.
         fake = image + (image.clamp(0, 1) - image).detach()
 
-        fake_view = self._view(fake)
+        fake_view = self._view(clinical.turned(fake))
         with torch.no_grad():
             real_view = self._view(real)
         judge = self.modules["discriminator"].requires_grad_(False)
@@ -115,8 +118,16 @@ class TranslatorRecipe(Recipe[TranslatorSettings]):
             "structure": losses.structure_loss(image, shading[:count]),
             "colour": losses.colour_loss(fake, colour) + (image - fake.detach()).abs().mean(),
             "shift": losses.shift_loss(image[:twice], both[count:], (dy, dx)),
+            "blemish": losses.blemish_loss(retouch),
         }
-        weights = (1, settings.feature_weight, settings.structure_weight, settings.colour_weight, settings.shift_weight)
+        weights = (
+            1,
+            settings.feature_weight,
+            settings.structure_weight,
+            settings.colour_weight,
+            settings.shift_weight,
+            settings.blemish_weight,
+        )
         self.descend("translator", torch.stack([w * x for w, x in zip(weights, figures.values(), strict=True)]).sum())
         self._average.follow(self._network, step)
 

@@ -1,0 +1,38 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from sim2real_ros import DepthEstimator, Translator
+from sim2real_ros.sim import Simulator
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("SIM2REAL_DATA"):
+        pytest.skip("SIM2REAL_DATA is not set")
+    return Path(os.environ["SIM2REAL_DATA"])
+
+
+@pytest.fixture(scope="session")
+def simulator():
+    return Simulator(3)
+
+
+@pytest.fixture(scope="session")
+def frame(simulator):
+    return simulator.frame(20)
+
+
+@pytest.fixture(scope="session")
+def translator():
+    return Translator.load(backend="cpu")
+
+
+@pytest.fixture(scope="session")
+def estimator():
+    return DepthEstimator.load(backend="cpu")

@@ -1,0 +1,48 @@
+"""Each loss's gradient points from a wrong answer toward the right one."""
+
+import math
+
+import pytest
+import torch
+
+from training import losses
+
+generator = torch.Generator().manual_seed(0)
+IMAGE = 0.3 + 0.4 * torch.rand(2, 3, 64, 64, generator=generator)
+NOISE = torch.randn(2, 3, 64, 64, generator=generator)
+MAP, ONES = IMAGE[:, :1], torch.ones(2, 1, 64, 64)
+STRIPES = torch.sin(torch.arange(64) / 3).expand(2, 3, 64, 64)
+
+CASES = {
+    "l1": (lambda x: losses.weighted_l1(x - MAP, ONES), MAP, NOISE[:, :1]),
+    "aligned": (lambda x: losses.weighted_l1(losses.aligned_error(x, MAP, ONES), ONES), MAP, NOISE[:, :1]),
+    "gradient": (lambda x: losses.gradient_loss(x - MAP, ONES), MAP, STRIPES[:, :1]),
+    "uncertainty, too sure": (lambda x: losses.uncertainty_loss(x, 0.1 * ONES), math.log(0.1) * ONES, -5 * ONES),
+    "uncertainty, too unsure": (lambda x: losses.uncertainty_loss(x, 0.1 * ONES), math.log(0.1) * ONES, 5 * ONES),
+    "structure": (lambda x: losses.structure_loss(x, IMAGE), IMAGE, STRIPES),
+    "blemish": (losses.blemish_loss, 0 * IMAGE, 3 * (NOISE > 2.5)),
+    "colour": (lambda x: losses.colour_loss(x, IMAGE.mean((2, 3))), IMAGE, torch.tensor([1.0, -1, 1]).view(3, 1, 1)),
+    "shift": (lambda x: losses.shift_loss(IMAGE, x, (3, 5), margin=1), IMAGE.roll((3, 5), (2, 3)), NOISE),
+    "gan, real": (lambda x: losses.least_squares([x, x], 1), ONES, NOISE[:, :1]),
+    "gan, fake": (lambda x: losses.least_squares([x], 0), 0 * ONES, NOISE[:, :1]),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_descent_leads_to_the_right_answer(name):
+    loss, right, fault = CASES[name]
+    wrong = (right + 0.1 * fault).requires_grad_()
+    (gradient,) = torch.autograd.grad(loss(wrong), wrong)
+    assert loss(right) < loss(wrong)
+    assert torch.cosine_similarity(gradient.flatten(), (wrong - right).flatten(), dim=0) > 0.4
+
+
+def test_the_aligned_error_ignores_scale_and_masked_pixels():
+    weight, estimate = ONES.clone(), MAP + 0.7
+    weight[..., :9], estimate[..., :9] = 0, 50
+    error = losses.aligned_error(estimate, MAP, weight)
+    assert losses.weighted_l1(error, weight) + losses.gradient_loss(error, weight) < 1e-5
+
+
+def test_uncertainty_does_not_pull_on_the_estimate():
+    assert not losses.uncertainty_loss(ONES, MAP.clone().requires_grad_()).requires_grad

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+import torch
+
+from sim2real_ros.networks.shading import surface, without_outlines
+
+from ..library.test_camera import CAMERAS
+
+
+def shade(depth, camera):
+    return surface(
+        torch.tensor(depth, dtype=torch.float32)[None, None], torch.tensor(camera.rays).permute(2, 0, 1)[None]
+    )
+
+
+@pytest.mark.parametrize("camera", CAMERAS, ids=lambda camera: camera.lens.model)
+@pytest.mark.parametrize("offset", [0.002, 0.05])
+def test_a_tilted_plane(camera, offset):
+    normal = np.array([0.1, -0.15, -1]) / np.linalg.norm([0.1, -0.15, -1])
+    cosine = -camera.rays @ normal
+    wall = shade(offset / cosine * camera.rays[..., 2], camera)
+    np.testing.assert_allclose(torch.cat(wall.normals).flatten(1).T, np.tile(normal, (cosine.size, 1)), atol=1e-3)
+    np.testing.assert_allclose(wall.pps[0, 0], cosine**3 / offset**2, rtol=5e-3)
+
+
+def test_a_hole_touches_only_its_neighbours():
+    depth = np.full((120, 160), 0.02)
+    whole = shade(depth, CAMERAS[0]).pps[0, 0]
+    depth[50, 50] = 0
+    holed = shade(depth, CAMERAS[0]).pps[0, 0]
+    assert holed[50, 50] == 0
+    assert (holed != whole).sum() == 5
+
+
+def test_an_occluding_edge_draws_no_outline():
+    depth = np.full((120, 160), 0.02)
+    depth[:, 77:] = 0.04
+    facing = shade(depth, CAMERAS[0]).facing
+    assert facing[0, 0, 61, 70:85].min() < 0.1
+    assert without_outlines(facing)[0, 0, 61, 70:85].min() > 0.95

@@ -1,0 +1,163 @@
+import json
+import logging
+import socket
+import subprocess
+import sys
+import time
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from transformers import Dinov2Config, Dinov2Model
+
+from sim2real_ros import DepthEstimator, Translator
+from sim2real_ros.errors import BundleError, InputError
+from training import export
+from training.__main__ import main
+from training.loop import TrainingStoppedError, train
+from training.recipes import RECIPES
+from training.recipes.realtime_depth import DepthRecipe
+from training.run_folder import steps_in
+
+
+def smoke(recipe, out, *more):
+    return [recipe, "--preset", "smoke", "--out", str(out), *map(str, more)]
+
+
+@pytest.fixture(scope="module", params=RECIPES)
+def run(request, tmp_path_factory):
+    out = tmp_path_factory.mktemp("runs") / request.param
+    main(smoke(request.param, out))
+    return out
+
+
+def test_a_run_becomes_a_bundle(run, frame, tmp_path):
+    main(["export", str(run), str(tmp_path / "mine")])
+    if run.name == "realtime-depth":
+        assert np.isfinite(DepthEstimator.load(tmp_path / "mine")(frame.image, frame.camera).depth).all()
+    else:
+        assert Translator.load(tmp_path / "mine")(frame.depth, frame.camera, style=1).std() > 10
+    assert b"realtime_" not in (tmp_path / "mine/model.onnx").read_bytes()
+    assert "--preset smoke" in json.loads((tmp_path / "mine/bundle.json").read_text())["training"]["command"]
+    with pytest.raises(InputError, match="exists already"):
+        main(["export", str(run), str(tmp_path / "mine")])
+
+
+def test_tensorboard_has_figures_and_pictures(run):
+    tags = EventAccumulator(str(run / "tensorboard")).Reload().Tags()
+    assert "train/spread" in tags["scalars"]
+    assert tags["images"] == ["samples"]
+
+
+def test_a_run_is_never_overwritten(run):
+    before = (run / "weights.safetensors").read_bytes()
+    with pytest.raises(InputError, match="--resume"):
+        main(smoke(run.name, run))
+    with pytest.raises(InputError, match="seed=0"):
+        main(smoke(run.name, run, "--resume", "--seed", 1))
+    assert (run / "weights.safetensors").read_bytes() == before
+
+
+def test_a_killed_run_resumes_to_the_same_weights(run, tmp_path):
+    process = subprocess.Popen([sys.executable, "-m", "training", *smoke(run.name, tmp_path, "--checkpoint-every", 2)])
+    while not (tmp_path / "checkpoint.safetensors").exists() and process.poll() is None:
+        time.sleep(0.002)
+    process.kill()
+    process.wait()
+    assert steps_in(tmp_path / "checkpoint.safetensors") < 12
+    with pytest.raises(InputError, match="finish it"):
+        main(["export", str(tmp_path), str(tmp_path / "early")])
+    main(smoke(run.name, tmp_path, "--resume"))
+    torch.testing.assert_close(
+        *(load_file(folder / "weights.safetensors") for folder in (tmp_path, run)), rtol=0, atol=0
+    )
+
+
+def test_two_processes_train_together(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    environment = ["env", "ACCELERATE_USE_CPU=1", "GLOO_SOCKET_IFNAME=lo"]
+    command = [*environment, sys.executable, *launcher, "-m", "training", *smoke("realtime-translator", tmp_path)]
+    subprocess.run(command, check=True, timeout=120)
+    assert steps_in(tmp_path / "weights.safetensors") == 12
+    assert len(list((tmp_path / "tensorboard").iterdir())) == 1
+
+
+def test_export_refuses_a_graph_that_differs_from_torch(run, tmp_path, monkeypatch):
+    def write_other_weights(network, *rest, write=export.write_onnx):
+        list(network.parameters())[-1].add_(0.5)
+        write(network, *rest)
+
+    monkeypatch.setattr(export, "write_onnx", write_other_weights)
+    with pytest.raises(BundleError, match="differs from torch"):
+        export.export(run, tmp_path / "mine")
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_depth_recipe_learns(tmp_path):
+    main(
+        smoke(
+            "realtime-depth",
+            tmp_path,
+            "--steps",
+            150,
+            "--batch-size",
+            8,
+            "--views",
+            128,
+            "--checkpoint-every",
+            150,
+            "--learning-rate",
+            0.005,
+        )
+    )
+    shape = [event.value for event in EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("train/shape")]
+    assert np.mean(shape[-10:]) < 0.6 * shape[0]
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [({"shape": np.nan}, "NaN or infinity by step 6"), ({"spread": 0.0}, "collapsed")]
+)
+def test_a_run_that_goes_wrong_stops_and_keeps_its_checkpoint(tmp_path, monkeypatch, fault, cause):
+    class Faulty(DepthRecipe):
+        def step(self, step):
+            return super().step(step) | {name: torch.tensor(value) for name, value in fault.items() if step >= 4}
+
+    monkeypatch.setattr("training.loop._GRACE_STEPS", 4)
+    with pytest.raises(TrainingStoppedError, match=cause):
+        train(Faulty, DepthRecipe.presets["smoke"], tmp_path)
+    assert steps_in(tmp_path / "checkpoint.safetensors") == 4
+
+
+def test_the_translator_learns_from_a_folder_and_frozen_features(tmp_path, caplog):
+    (tmp_path / "frames").mkdir()
+    for index in range(3):
+        cv2.imwrite(str(tmp_path / f"frames/{index}.JPG"), np.full((50, 70, 3), (51, 102, 204), np.uint8))
+    (tmp_path / "frames/broken.png").write_text("no picture")
+    Dinov2Model(Dinov2Config(hidden_size=16, num_attention_heads=2)).save_pretrained(tmp_path / "dino")
+    with caplog.at_level(logging.WARNING):
+        main(
+            smoke(
+                "realtime-translator",
+                tmp_path / "run",
+                "--clinical",
+                tmp_path / "frames",
+                "--features",
+                tmp_path / "dino",
+            )
+        )
+    assert "broken.png" in caplog.text
+    np.testing.assert_allclose(
+        load_file(tmp_path / "run/weights.safetensors")["palette"][0], [0.8, 0.4, 0.2], atol=0.01
+    )
+
+
+def test_missing_data_fails_before_anything_is_written(tmp_path):
+    for more, cause in (([], "--clinical"), (["--clinical", str(tmp_path)], "readable images")):
+        with pytest.raises(InputError, match=cause):
+            main(["realtime-translator", "--out", str(tmp_path / "run"), *more])
+    assert not list(tmp_path.iterdir())

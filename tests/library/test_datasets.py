@@ -1,0 +1,65 @@
+import cv2
+import numpy as np
+import pytest
+
+from sim2real_ros.errors import InputError
+from sim2real_ros.io.datasets import open_dataset
+
+RAW = np.array([[0, 65535, 32640], [6528, 6528, 6528]], np.uint16)
+RED = np.full((2, 3, 3), (0, 0, 255), np.uint8)
+POSE = "0,1,0,0,-1,0,0,0,0,0,1,0,10,20,30,1\r\n"
+
+
+def write(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    assert cv2.imwrite(str(path), pixels)
+
+
+@pytest.mark.parametrize("names", [("{:04}_depth.tiff", "{}_color.png"), ("depth/{:04}_depth.tiff", "rgb/{:04}.png")])
+def test_c3vd(tmp_path, names):
+    for number in (10, 2):
+        for name, pixels in zip(names, (RAW, RED), strict=True):
+            write(tmp_path / "cecum" / name.format(number), pixels)
+    (tmp_path / "cecum/pose.txt").write_text(POSE * 11, encoding="utf-8-sig")
+    (sequence,) = open_dataset(tmp_path)
+    frame = sequence.frame(10)
+    assert sequence.numbers == [2, 10]
+    np.testing.assert_allclose(frame.depth[0], [np.nan, np.inf, 0.1 * 32640 / 65535], rtol=1e-6)
+    np.testing.assert_allclose(frame.pose[:3], [[0, -1, 0, 0.01], [1, 0, 0, 0.02], [0, 0, 1, 0.03]])
+    assert frame.image[0, 0].tolist() == [255, 0, 0]
+    assert (frame.camera.width, frame.camera.height) == (3, 2)
+
+    (tmp_path / "cecum/pose.txt").write_text(POSE * 3)
+    with pytest.raises(InputError, match="only 3 poses"):
+        open_dataset(tmp_path)
+
+
+def test_simcol3d(tmp_path):
+    for name in ("S10", "S2"):
+        write(tmp_path / f"Frames_{name}/Depth_0000.png", RAW)
+    (tmp_path / "SavedPosition_S2.txt").write_text("1 2 3\n")
+    (tmp_path / "SavedRotationQuaternion_S2.txt").write_text("0 0 0.70710678 0.70710678\n")
+    first, second = open_dataset(tmp_path)
+    assert (first.name, second.name) == ("Frames_S2", "Frames_S10")
+    np.testing.assert_allclose(first.frame(0).depth[1], 0.02, rtol=1e-6)
+    np.testing.assert_allclose(
+        first.frame(0).pose[:3], [[0, 1, 0, 0.01], [-1, 0, 0, -0.02], [0, 0, 1, 0.03]], atol=1e-7
+    )
+    assert second.frame(0).pose is None
+
+
+def test_a_folder_without_frames_is_refused(tmp_path):
+    with pytest.raises(InputError, match="holds no"):
+        open_dataset(tmp_path)
+
+
+def test_c3vd_depth_warps_onto_a_later_frame(data):
+    (sequence,) = open_dataset(data / "c3vd")
+    first, later = sequence.frame(0), sequence.frame(30)
+    relative = np.linalg.inv(later.pose) @ first.pose
+    points = (
+        first.camera.points(np.where(np.isinf(first.depth), np.nan, first.depth)) @ relative[:3, :3].T + relative[:3, 3]
+    )
+    pixels = np.nan_to_num(later.camera.project(points), nan=-9).astype(np.float32)
+    seen = cv2.remap(later.depth, pixels, None, cv2.INTER_LINEAR, borderValue=np.nan)
+    assert 1000 * np.nanmedian(np.abs(seen - points[..., 2])) <= 0.002

@@ -1,0 +1,75 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+import sim2real_ros
+from sim2real_ros.cli import main
+from sim2real_ros.errors import InputError
+from sim2real_ros.io.video import VideoWriter
+from sim2real_ros.pipeline import describe
+
+
+@pytest.mark.parametrize(
+    ("source", "nodes"),
+    [
+        ("sim", "source translator depth_estimator evaluator preview"),
+        ("depth", "translator depth_estimator evaluator preview"),
+        ("image", "depth_estimator preview"),
+    ],
+)
+def test_each_source_starts_its_nodes(source, nodes):
+    assert [process.executable for process in describe({"source": source}).processes] == nodes.split()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"sorce": "sim"}, "unknown argument 'sorce'"),
+        ({"source": "simm"}, "no such"),
+        ({"rate": "fast"}, "rate:=fast"),
+        ({"depth_scale": "0.001"}, "no effect"),
+        ({"source": "image", "translator": "mine"}, "no effect"),
+        ({"namespace": "my scope"}, "ROS name"),
+        ({"params_file": "absent.yaml"}, "no such file"),
+        ({"discovery": "everywhere"}, "localhost or environment"),
+    ],
+)
+def test_an_argument_takes_effect_or_is_refused(arguments, cause):
+    with pytest.raises(InputError, match=cause):
+        describe(arguments)
+
+
+def test_traffic_stays_on_this_machine_unless_asked(monkeypatch):
+    monkeypatch.setenv("ROS_STATIC_PEERS", "elsewhere")
+    assert describe({}).environment.items() >= {
+        ("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST"),
+        ("ROS_STATIC_PEERS", ""),
+    }
+    assert not any(name.startswith("ROS_") for name in describe({"discovery": "environment"}).environment)
+
+
+def test_the_description_needs_only_the_standard_library():
+    root = Path(sim2real_ros.__file__).parents[1]
+    code = f"import sys; sys.path.append({str(root)!r}); import sim2real_ros.pipeline as p; print(p.describe({{}}))"
+    assert "translator" in subprocess.check_output([sys.executable, "-I", "-S", "-c", code], text=True)
+
+
+def test_a_video_keeps_real_time_and_is_never_overwritten(tmp_path, capsys):
+    video = VideoWriter(tmp_path / "a.mp4", rate=30)
+    for index in range(10):
+        video.write(np.full((33, 65, 3), 20 * index, np.uint8), 100 + index / 10)
+    video.close()
+    assert cv2.VideoCapture(str(video.path)).get(cv2.CAP_PROP_FRAME_COUNT) == 28
+    before = video.path.read_bytes()
+    assert main(["run", "--video", str(video.path)]) == 2
+    assert "exists already" in capsys.readouterr().err
+    assert video.path.read_bytes() == before
+
+
+def test_doctor(capsys):
+    assert main(["doctor"]) == 0
+    assert "runs, as cpu" in capsys.readouterr().out

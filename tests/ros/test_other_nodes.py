@@ -1,0 +1,143 @@
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+import yaml
+from geometry_msgs.msg import PoseStamped
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
+from std_msgs.msg import Header
+
+from sim2real_ros.nodes import depth_estimator, evaluator, preview, source, translator
+from sim2real_ros.nodes.outlets import cloud_message, pose_message, transform_message
+from sim2real_ros.resources import resource
+
+from ..library.test_camera import CAMERAS
+from .conftest import image_of, pixels_of
+
+POINT = np.dtype([("xyz", "<f4", 3), ("bgra", "u1", 4)])
+
+
+@pytest.mark.parametrize("compressed", [False, True], ids=["raw", "compressed"])
+def test_depth_from_a_camera(peer, estimator, frame, compressed):
+    image = cv2.resize(frame.image, (320, 240))
+    if compressed:
+        publisher = peer.node.create_publisher(CompressedImage, "camera/image_raw/compressed", qos_profile_sensor_data)
+        message = CompressedImage(
+            header=peer.header(), format="png", data=cv2.imencode(".png", image[..., ::-1])[1].tobytes()
+        )
+    else:
+        publisher = peer.node.create_publisher(Image, "camera/image_raw", 5)
+        message = image_of(image[..., ::-1], peer.header(), "bgr8")
+    outputs = [peer.collect(f"estimate/{name}") for name in ("depth", "confidence")]
+    outputs += [peer.collect("estimate/points", PointCloud2), peer.collect("estimate/camera_info", CameraInfo)]
+    peer.start("depth_estimator", input="camera", camera="colonoscope", backend="cpu")
+    peer.until(lambda: all(outputs), lambda: publisher.publish(message))
+
+    depth, confidence, cloud, _ = latest = [messages[-1] for messages in outputs]
+    expected = estimator(image, frame.camera)
+    assert all((m.header, m.width, m.height) == (message.header, 320, 240) for m in latest)
+    np.testing.assert_allclose(pixels_of(depth), expected.depth, rtol=1e-4)
+    np.testing.assert_allclose(pixels_of(confidence), expected.confidence, atol=1e-4)
+    points = np.frombuffer(cloud.data, POINT).reshape(240, 320)
+    np.testing.assert_allclose(points["xyz"][..., 2], expected.depth, rtol=1e-4)
+    np.testing.assert_array_equal(points["bgra"][..., 2::-1], image)
+
+
+def test_relative_depth_is_never_published_as_metres(peer, frame, tmp_path):
+    path = shutil.copytree(resource("models") / "realtime-depth", tmp_path / "relative") / "bundle.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"units": "relative"}))
+    publisher = peer.node.create_publisher(Image, "camera/image_raw", 5)
+    relative, previews = peer.collect("estimate/relative_depth"), peer.collect("preview")
+    peer.run("source:=image", "camera:=colonoscope", f"depth_model:={path.parent}")
+    peer.until(lambda: relative and previews, lambda: publisher.publish(image_of(frame.image, peer.header())))
+    assert peer.node.count_publishers("estimate/depth") == peer.node.count_publishers("estimate/points") == 0
+
+
+@pytest.mark.parametrize("camera", CAMERAS, ids=lambda camera: camera.lens.model)
+def test_a_flat_wall_comes_out_flat(camera):
+    shape = (camera.height, camera.width)
+    cloud = cloud_message(camera.points(np.full(shape, 0.03, np.float32)), np.zeros((*shape, 3), np.uint8), Header())
+    points = np.frombuffer(cloud.data, POINT)["xyz"].reshape(*shape, 3)
+    np.testing.assert_allclose(points[..., 2], 0.03, rtol=1e-6)
+    np.testing.assert_allclose(camera.project(points[7, 5]), [5, 7], atol=0.01)
+
+
+def test_the_evaluator_pairs_by_stamp(peer):
+    truth, estimate = (peer.node.create_publisher(Image, topic, 5) for topic in ("sim/depth", "estimate/depth"))
+
+    def publish():
+        header = peer.header()
+        truth.publish(image_of(np.full((8, 8), 20, np.uint16), header))
+        truth.publish(image_of(np.full((8, 8), 90, np.uint16), peer.header()))
+        estimate.publish(image_of(np.full((8, 8), 0.025, np.float32), header))
+
+    peer.start("evaluator")
+    peer.until(lambda: "metric_rmse_mm" in peer.status["evaluator"], publish)
+    figures = peer.status["evaluator"]
+    assert [figures[key] for key in ("metric_rmse_mm", "metric_abs_rel", "median_scaled_rmse_mm")] == [
+        "5.000",
+        "0.250",
+        "0.000",
+    ]
+
+
+def test_the_preview_listens_only_while_watched(peer, frame):
+    pictures = {"sim/depth": frame.depth, "translated/image": frame.image, "estimate/depth": frame.depth * 2}
+    publishers = {topic: peer.node.create_publisher(Image, topic, 5) for topic in pictures}
+    peer.start("preview")
+    peer.until(lambda: peer.status["preview"])
+    assert not any(publisher.get_subscription_count() for publisher in publishers.values())
+
+    def publish():
+        header = peer.header()
+        for topic, pixels in pictures.items():
+            publishers[topic].publish(image_of(pixels, header))
+
+    previews = peer.collect("preview")
+    peer.until(lambda: previews, publish)
+    _, image, _, error = np.hsplit(pixels_of(previews[0])[30:], 4)
+    np.testing.assert_array_equal(image, frame.image[30:])
+    assert error.max() < 10
+
+
+def test_the_source_publishes_the_simulator(peer, simulator):
+    outputs = [peer.collect("sim/depth"), peer.collect("sim/image"), peer.collect("sim/pose", PoseStamped)]
+    peer.start("source", seed=3, rate=10)
+    peer.until(lambda: all(len(messages) > 5 for messages in outputs))
+    stamp = outputs[0][3].header.stamp
+    depth, image, pose = (next(m for m in messages if m.header.stamp == stamp) for messages in outputs)
+    assert (depth.header.frame_id, pose.header.frame_id) == ("scope_optical", "map")
+    position = [getattr(pose.pose.position, axis) for axis in "xyz"]
+    frames = (simulator.frame(index / 10) for index in range(100))
+    frame = next(frame for frame in frames if np.allclose(frame.pose[:3, 3], position, atol=1e-9))
+    np.testing.assert_allclose(pixels_of(depth), frame.depth, rtol=1e-4)
+    np.testing.assert_allclose(pixels_of(image), frame.image, atol=1)
+
+
+def test_the_transform_is_the_pose(frame):
+    pose = pose_message(frame.pose, Header().stamp)
+    message = transform_message(pose)
+    assert (message.header.frame_id, message.child_frame_id) == ("map", "scope_optical")
+    assert [getattr(message.transform.translation, axis) for axis in "xyz"] == frame.pose[:3, 3].tolist()
+    assert message.transform.rotation == pose.pose.orientation
+
+
+def test_a_bad_parameter_stops_the_start(peer):
+    assert peer.start("source", rate=-1).wait(30) == 2
+    assert "rate: Input should be greater" in peer.log
+
+
+def test_the_parameter_file_holds_the_defaults():
+    settings = {
+        "source": source.SourceSettings,
+        "translator": translator.TranslatorSettings,
+        "depth_estimator": depth_estimator.EstimatorSettings,
+        "evaluator": evaluator.EvaluatorSettings,
+        "preview": preview.PreviewSettings,
+    }
+    stored = yaml.safe_load((resource("launch") / "pipeline.yaml").read_text())
+    for node, kind in settings.items():
+        assert stored[f"/**/{node}"]["ros__parameters"].items() <= kind().model_dump().items()
