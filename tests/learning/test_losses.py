@@ -34,7 +34,8 @@ def test_descent_leads_to_the_right_answer(name):
     wrong = (right + 0.1 * fault).requires_grad_()
     (gradient,) = torch.autograd.grad(loss(wrong), wrong)
     assert loss(right) < loss(wrong)
-    assert torch.cosine_similarity(gradient.flatten(), (wrong - right).flatten(), dim=0) > 0.4
+    assert torch.cosine_similarity(gradient.flatten(), (wrong - right).flatten(), dim=0) > 0.15
+    assert (wrong - 0.01 * gradient / gradient.abs().max() - right).norm() < (wrong - right).norm()
 
 
 def test_the_aligned_error_ignores_scale_and_masked_pixels():

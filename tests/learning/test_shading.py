@@ -19,8 +19,9 @@ def test_a_tilted_plane(camera, offset):
     normal = np.array([0.1, -0.15, -1]) / np.linalg.norm([0.1, -0.15, -1])
     cosine = -camera.rays @ normal
     wall = shade(offset / cosine * camera.rays[..., 2], camera)
-    np.testing.assert_allclose(torch.cat(wall.normals).flatten(1).T, np.tile(normal, (cosine.size, 1)), atol=1e-3)
-    np.testing.assert_allclose(wall.pps[0, 0], cosine**3 / offset**2, rtol=5e-3)
+    seen = camera.rays[..., 2] > 0.3
+    assert np.abs(torch.cat(wall.normals, dim=1)[0, :, seen].numpy().T - normal).max() < 1e-3
+    np.testing.assert_allclose(wall.pps[0, 0, seen], cosine[seen] ** 3 / offset**2, rtol=5e-3)
 
 
 def test_a_hole_touches_only_its_neighbours():

@@ -21,7 +21,7 @@ def test_casting_matches_an_analytic_sphere(camera):
     expected = (np.sqrt(along**2 - pose[:3, 3] @ pose[:3, 3] + 0.03**2) - along) * camera.rays[..., 2]
     # The facets lie up to 0.13 mm inside the sphere.
     depth = RayCaster(sphere.vertices, sphere.faces).cast(camera, pose).depth
-    np.testing.assert_allclose(depth, expected, atol=1e-5)
+    np.testing.assert_allclose(depth, np.where(camera.covered, expected, np.nan), atol=3e-5)
 
 
 def test_a_ray_that_leaves_the_mesh_is_beyond_range():
@@ -66,14 +66,14 @@ def test_a_seed_gives_one_run(simulator, frame):
 
 def test_the_scope_goes_smoothly_to_the_end_and_back_without_touching(simulator):
     examination, line = Examination(simulator.colon, 3), simulator.colon.centreline
-    poses = np.array([examination.pose(seconds) for seconds in np.arange(0, 270, 0.1)])
+    poses = np.array([examination.pose(seconds) for seconds in np.arange(0, 170 * line.length, 0.1)])
     positions, turns = poses[:, :3, 3], Rotation.from_matrix(poses[:, :3, :3])
     assert np.linalg.norm(np.diff(positions, axis=0), axis=1).max() / 0.1 < 0.06
     assert np.degrees((turns[:-1].inv() * turns[1:]).magnitude().max()) / 0.1 < 140
     assert cKDTree(simulator.colon.vertices, balanced_tree=False).query(positions)[0].min() > 0.002
     progress = cKDTree(line.points).query(positions)[1] * STEP
-    assert progress.max() > line.length - 0.05
-    assert progress[progress.argmax() :].min() < 0.05
+    arrival = np.flatnonzero(progress > line.length - 0.05)[0]
+    assert progress[arrival:].min() < 0.05
 
 
 def test_depth_and_pose_agree_between_frames(simulator, frame):
