@@ -18,6 +18,8 @@
   <exec_depend>tf2_msgs</exec_depend>
 
   <!-- `make setup` adds the rest of setup.py's list, for which rosdep has no key or too old a version. -->
+  <exec_depend>python3-jinja2</exec_depend>
+  <exec_depend>python3-matplotlib</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-rich</exec_depend>
   <exec_depend>python3-venv</exec_depend>

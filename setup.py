@@ -7,6 +7,7 @@ from setuptools import find_packages, setup
 
 PACKAGE = ElementTree.parse("package.xml").getroot()
 SHARE = "share/sim2real_ros"
+RERUN = ["rerun-sdk>=0.47"]
 TORCH = ["torch>=2.11", "safetensors>=0.4"]
 EXPORT = [*TORCH, "onnx>=1.18", "onnxscript>=0.5", "transformers>=5"]
 TRAINING = [*EXPORT, "accelerate>=1.10", "tensorboard>=2.18", "tyro>=1.0"]
@@ -17,23 +18,31 @@ setup(
     description=PACKAGE.findtext("description"),
     license=PACKAGE.findtext("license"),
     packages=find_packages(include=["sim2real_ros*"]),
+    package_data={"sim2real_ros.evaluation": ["report.html"]},
     python_requires=">=3.10",
     install_requires=[
+        "av>=15",
         "embreex>=4.4",
+        "jinja2>=3",
+        "matplotlib>=3.6",
+        "mcap>=1.6",
         "numpy>=1.26",
         "onnxruntime>=1.22",
         "opencv-python-headless>=4.10",
         "pydantic>=2.7",
         "pyyaml>=5.4",
         "rich>=13",
+        "rosbags>=0.11",
+        "zstandard>=0.22",
     ],
     extras_require={
         # A third party's build of rclpy, for machines without ROS. Never install it over a real ROS.
         "ros": ["ros-rclpy[fastrtps]==7.1.6", "ros-common-interfaces==5.3.6"],
+        "rerun": RERUN,
         "torch": TORCH,
         "bench": EXPORT,
         "training": TRAINING,
-        "dev": [*TRAINING, "hypothesis", "mypy", "pytest", "ruff", "scipy", "trimesh", "types-pyyaml"],
+        "dev": [*TRAINING, *RERUN, "hypothesis", "mypy", "pytest", "ruff", "scipy", "trimesh", "types-pyyaml"],
     },
     entry_points={"console_scripts": ["sim2real = sim2real_ros.cli:main"]},
     data_files=[

@@ -1,13 +1,15 @@
 """ros2 launch sim2real_ros pipeline.launch.py [name:=value ...]; sim2real_ros/pipeline.py says what starts."""
 
 from launch import LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch_ros.actions import Node
 
 from sim2real_ros.pipeline import ARGUMENTS, PACKAGE, describe
 
 
 def _stop_all(event, context):
+    if event.returncode == 0 and not context.is_shutdown:
+        return Shutdown(reason=f"{event.process_name} has finished")
     if not context.is_shutdown:
         raise RuntimeError(f"{event.process_name} ended with status {event.returncode}; its last message says why")
 

@@ -2,7 +2,6 @@
 # Copy this file, change it and pass it as params_file:=FILE. Launch arguments win over it.
 /**/source:
   ros__parameters:
-    rate: 30.0
     seed: 0
     width: 256
 
@@ -19,10 +18,6 @@
   ros__parameters:
     backend: auto
     threads: 0
-
-/**/evaluator:
-  ros__parameters:
-    max_depth: 0.2
 
 /**/preview:
   ros__parameters:

@@ -77,6 +77,11 @@ class Camera:
         """The same field of view on another pixel grid."""
         return self if (width, height) == (self.width, self.height) else _resized(self, width, height)
 
+    def cropped(self, left: int, top: int, width: int, height: int) -> Camera:
+        """The same lens behind a window on the image, which may reach past it."""
+        a, b, cx, c, d, cy = self.affine
+        return _shared(Camera(width, height, (a, b, cx - left, c, d, cy - top), self.lens))
+
     @cached_property
     def _unprojected(self) -> tuple[np.ndarray, np.ndarray]:
         u, v = np.arange(self.width)[None, :], np.arange(self.height)[:, None]
@@ -116,6 +121,11 @@ class Camera:
 
 
 # Cached so that a stream of frames shares one Camera, and with it one table of rays.
+@lru_cache(maxsize=8)
+def _shared(camera: Camera) -> Camera:
+    return camera
+
+
 @lru_cache(maxsize=8)
 def _resized(camera: Camera, width: int, height: int) -> Camera:
     check_size(width, height)

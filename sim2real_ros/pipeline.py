@@ -10,17 +10,20 @@ import math
 import os
 import re
 import shutil
+import subprocess
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sim2real_ros.errors import InputError
-from sim2real_ros.io.layouts import find_sequences
+from sim2real_ros.io.atomic import refuse_existing
 from sim2real_ros.resources import resource
 
 PACKAGE = "sim2real_ros"
 DISCOVERY_VARIABLE = "SIM2REAL_DISCOVERY"
+OVERRIDES_OPTION = "--overrides"
 
 
 def _choice(*options: str) -> Callable[[str], str]:
@@ -58,39 +61,57 @@ def _file(text: str) -> str:
     return str(Path(text).expanduser())
 
 
+def _new_bag(text: str) -> str:
+    path = Path(text).expanduser()
+    path = path if path.suffix.lower() == ".mcap" else path.with_name(f"{path.name}.mcap")
+    refuse_existing(path)
+    return str(path)
+
+
 @dataclass(frozen=True)
 class Argument:
     default: str
     meaning: str
     parse: Callable[[str], Any] = str
-    sources: tuple[str, ...] = ("sim", "dataset", "depth", "image")
-    """The kinds of source with which it has an effect."""
+    sources: tuple[str, ...] = ("sim", "depth", "image", "file")
+    """The kinds of source with which it can have an effect. A file's reader has the last word."""
 
 
-_WITH_DEPTH = ("sim", "dataset", "depth")
+_WITH_DEPTH, _FOREIGN_DEPTH = ("sim", "depth", "file"), ("depth", "file")
 ARGUMENTS = {
-    "source": Argument("sim", "sim; depth or image (you publish sim/* or camera/*); or a C3VD or SimCol3D folder"),
+    "source": Argument(
+        "sim", "sim; depth or image (your topics); a bag, dataset, folder of images, video or /dev/video*"
+    ),
     "translator": Argument("realtime-translator", "a bundled model's name, or a bundle's folder", str, _WITH_DEPTH),
     "depth_model": Argument("realtime-depth", "a bundled model's name, or a bundle's folder"),
     "backend": Argument("auto", "what runs the models", _choice("auto", "cpu", "cuda", "tensorrt", "torch")),
-    "depth_topic": Argument("sim/depth", "your name for this topic", _ros_name, _WITH_DEPTH),
-    "image_topic": Argument("camera/image_raw", "your name for this topic", _ros_name, ("image",)),
-    "camera_info_topic": Argument("", "your name for sim/camera_info or camera/camera_info", _ros_name),
-    "pose_topic": Argument("sim/pose", "your name for this topic", _ros_name, _WITH_DEPTH),
-    "depth_scale": Argument("0", "metres that one unit of depth stands for; 0 follows REP 118", _number, ("depth",)),
-    "depth_is_range": Argument("false", "depth is measured along each ray, not along z", _flag, ("depth",)),
-    "pose_axes": Argument("optical", "optical, or body (x forward, z up)", _choice("optical", "body"), ("depth",)),
-    "rate": Argument("30", "frames a second", _number, ("sim", "dataset")),
+    "depth_topic": Argument("", "your name for sim/depth, or the bag's topic", str, _WITH_DEPTH),
+    "image_topic": Argument("", "your name for camera/image_raw, or the bag's topic", str, ("image", "file")),
+    "camera_info_topic": Argument("", "your name for sim/ or camera/camera_info, or the bag's topic"),
+    "pose_topic": Argument("", "your name for sim/pose, or the bag's topic", str, _WITH_DEPTH),
+    "depth_scale": Argument(
+        "0", "metres that one unit of depth stands for; 0 follows REP 118", _number, _FOREIGN_DEPTH
+    ),
+    "depth_is_range": Argument("false", "depth is measured along each ray, not along z", _flag, _FOREIGN_DEPTH),
+    "pose_axes": Argument("optical", "or body (x forward, z up)", _choice("optical", "body"), _FOREIGN_DEPTH),
+    "rate": Argument("0", "frames a second; 0 is the source's own, or 30", _number, ("sim", "file")),
     "seed": Argument("0", "which colon to simulate", int, ("sim",)),
     "camera": Argument("", "a preset or a calibration file, in place of the source's own camera"),
+    "split": Argument("all", "or a dataset's train or test part", _choice("all", "train", "test"), ("file",)),
+    "loop": Argument("true", "play a recording again and again; false ends the pipeline with it", _flag, ("file",)),
+    "whole_frame": Argument("false", "keep a camera's borders, and any name on them", _flag, ("image", "file")),
+    "record": Argument("", "a new .mcap file to record to", _new_bag),
     "namespace": Argument("", "the namespace of all nodes and topics", _namespace),
     "use_sim_time": Argument("false", "follow /clock", _flag),
     "params_file": Argument("", "a ROS parameter file; arguments given here win over it", _file),
     "rviz": Argument("false", "start RViz", _flag),
+    "rerun": Argument("false", "start a Rerun view", _flag),
     "discovery": Argument(
-        "localhost", "localhost, or environment to follow ROS's variables", _choice("localhost", "environment")
+        "localhost", "or environment, to follow ROS's own variables", _choice("localhost", "environment")
     ),
 }
+_TOPICS = ("depth_topic", "image_topic", "camera_info_topic", "pose_topic")
+_READER_SETTINGS = (*_TOPICS, "depth_scale", "depth_is_range", "pose_axes", "rate", "camera", "split", "whole_frame")
 
 
 @dataclass(frozen=True)
@@ -122,69 +143,100 @@ def discovery_environment(discovery: str) -> dict[str, str]:
     }
 
 
-def describe(arguments: Mapping[str, str]) -> Pipeline:
-    """`arguments` holds only what the user gave, so that defaults do not hide a parameter file's values."""
+def describe(arguments: Mapping[str, str], python: str = "python3") -> Pipeline:
+    """`arguments` holds only what the user gave, so that defaults do not hide a parameter file's values.
+
+    `python` is the interpreter that the nodes will run in.
+    """
     source = arguments.get("source") or "sim"
-    kind = source if source in ("sim", "depth", "image") else "dataset"
+    kind = source if source in ("sim", "depth", "image") else "file"
     given = {name: _parsed(name, text, kind) for name, text in arguments.items() if name not in ARGUMENTS or text}
-
-    def pick(*names: str, **renamed: str) -> dict[str, Any]:
-        return {key: given[name] for key, name in ({name: name for name in names} | renamed).items() if name in given}
-
-    depth_input = pick("depth_scale", "depth_is_range", "camera") if kind == "depth" else {}
-    nodes: dict[str, dict[str, Any]] = {}
-    if kind == "image":
-        nodes["depth_estimator"] = {"input": "camera", **pick("backend", "camera", model="depth_model")}
-        nodes["preview"] = {"input": "camera"}
-    else:
-        if kind != "depth":
-            nodes["source"] = {"source": source, **pick("rate", "seed", "camera")}
-        nodes["translator"] = depth_input | pick("backend", "pose_axes", model="translator")
-        nodes["depth_estimator"] = pick("backend", model="depth_model")
-        nodes["evaluator"], nodes["preview"] = dict(depth_input), dict(depth_input)
-    if kind == "dataset":
-        if not Path(source).expanduser().exists():
-            raise InputError(f"source {source!r} is not sim, depth or image, and there is no such folder")
-        nodes["evaluator"]["max_depth"] = max(s.layout.max_depth for s in find_sequences(Path(source).expanduser()))
-
     namespace = "/" + given.get("namespace", "")
-    info = "camera/camera_info" if kind == "image" else "sim/camera_info"
-    topics = {
-        "sim/depth": "depth_topic",
-        "sim/pose": "pose_topic",
-        "camera/image_raw": "image_topic",
-        info: "camera_info_topic",
-    }
     common = ["--ros-args", "-r", f"__ns:={namespace}"]
-    for topic, name in pick(**topics).items():
-        common += ["-r", f"{topic}:={name}"]
+    if "use_sim_time" in given:
+        common += ["-p", f"use_sim_time:={json.dumps(given['use_sim_time'])}"]
+    if kind != "file":
+        info = "camera/camera_info" if kind == "image" else "sim/camera_info"
+        for topic, argument in zip(("sim/depth", "camera/image_raw", info, "sim/pose"), _TOPICS, strict=True):
+            if argument in given:
+                common += ["-r", f"{topic}:={_parsed(argument, given[argument], kind, _ros_name)}"]
 
-    processes = []
-    for node, parameters in nodes.items():
-        files = ["--params-file", given.get("params_file", str(resource("launch") / "pipeline.yaml"))]
-        processes.append(Process(PACKAGE, node, [*common, *files, *_overrides(parameters | pick("use_sim_time"))]))
+    files = ["--params-file", given.get("params_file", str(resource("launch") / "pipeline.yaml"))]
+    nodes = _nodes(source, kind, given, python)
+    processes = [
+        Process(PACKAGE, node, [OVERRIDES_OPTION, json.dumps(values | _pick(given, "use_sim_time")), *common, *files])
+        for node, values in nodes.items()
+    ]
     if given.get("rviz"):
         if not shutil.which("rviz2"):
             raise InputError("rviz:=true needs rviz2, which comes with a full ROS installation; none is on the PATH")
-        config = str(resource("launch") / "pipeline.rviz")
-        processes.append(Process("rviz2", "rviz2", ["-d", config, *common, *_overrides(pick("use_sim_time"))]))
+        processes.append(Process("rviz2", "rviz2", ["-d", str(resource("launch") / "pipeline.rviz"), *common]))
     environment = discovery_environment(given.get("discovery", "localhost"))
     return Pipeline(namespace.rstrip("/") + "/", processes, environment)
 
 
-def _parsed(name: str, text: str, kind: str) -> Any:
+def _nodes(source: str, kind: str, given: Mapping[str, Any], python: str) -> dict[str, dict[str, Any]]:
+    """Each node's parameters."""
+    pick = partial(_pick, given)
+    nodes: dict[str, dict[str, Any]] = {}
+    held: dict[str, Any] = {"lead": "image" if kind == "image" else "depth"}
+    if kind == "sim":
+        nodes["source"] = pick("rate", "seed", "camera")
+    elif kind == "file":
+        nodes["source"] = {"source": source, **pick(*_READER_SETTINGS)}
+        held = _inspect(nodes["source"], python)
+        nodes["source"] |= pick("loop")
+
+    # Our own source converts as it reads; on the user's topics, each node does.
+    foreign = kind in ("depth", "image")
+    poses = pick("pose_axes") if foreign else {}
+    if held["lead"] == "image":
+        if "translator" in given:
+            _parsed("translator", given["translator"], "image")
+        frames = {"input": "camera", **pick("whole_frame"), **(pick("camera") if foreign else {})}
+        nodes["depth_estimator"] = frames | pick("backend", model="depth_model")
+    else:
+        frames = pick("depth_scale", "depth_is_range", "camera") if foreign else {}
+        nodes["translator"] = frames | poses | pick("backend", model="translator")
+        nodes["depth_estimator"] = pick("backend", model="depth_model")
+        nodes["evaluator"] = frames | _pick(held, "max_depth")
+    nodes["preview"] = frames
+    if given.get("rerun"):
+        nodes["viewer"] = frames | poses
+    if "record" in given:
+        nodes["recorder"] = frames | poses | {"path": given["record"]}
+    if "source" in nodes and ("record" in given or given.get("loop") is False):
+        listening = ["recorder", *(["translator", "evaluator"] if held["lead"] == "depth" else ["depth_estimator"])]
+        nodes["source"]["listeners"] = sum(node in nodes for node in listening)
+    return nodes
+
+
+def _pick(values: Mapping[str, Any], *names: str, **renamed: str) -> dict[str, Any]:
+    return {key: values[name] for key, name in ({name: name for name in names} | renamed).items() if name in values}
+
+
+def _inspect(settings: Mapping[str, Any], python: str) -> dict[str, Any]:
+    """What a file holds, from a process that can import the readers."""
+    command = [python, "-m", f"{PACKAGE}.io", json.dumps(settings)]
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    held = (
+        {"error": f"{python} cannot read the source:\n{result.stderr}"}
+        if result.returncode
+        else json.loads(result.stdout)
+    )
+    if "error" in held:
+        raise InputError(held["error"])
+    return held
+
+
+def _parsed(name: str, text: str, kind: str, parse: Callable[[str], Any] | None = None) -> Any:
     if name not in ARGUMENTS:
         raise InputError(f"unknown argument {name!r}; there are: {', '.join(ARGUMENTS)}")
     argument = ARGUMENTS[name]
     try:
-        value = argument.parse(text)
+        value = (parse or argument.parse)(text)
     except ValueError as error:
         raise InputError(f"{name}:={text} is not valid: {error}") from None
     if kind not in argument.sources and value != argument.parse(argument.default):
         raise InputError(f"{name} has no effect with a source of {kind}, only with {' or '.join(argument.sources)}")
     return value
-
-
-def _overrides(parameters: Mapping[str, Any]) -> list[str]:
-    # Values are read as YAML; JSON's quotes keep a folder called "123" or "a: b" a string.
-    return [w for name, value in parameters.items() for w in ("-p", f"{name}:={json.dumps(value, ensure_ascii=False)}")]

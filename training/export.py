@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import logging
 import shutil
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,7 @@ from sim2real_ros import Camera, DepthEstimator, Translator
 from sim2real_ros.errors import BundleError, InputError
 from sim2real_ros.inference.bundle import CARD, GRAPH, MANIFEST, WEIGHTS, Manifest, Provenance, sha256
 from sim2real_ros.inference.signature import OUTPUTS, blank_inputs
+from sim2real_ros.io.atomic import drafted, refuse_existing
 from sim2real_ros.networks.export import write_onnx
 from sim2real_ros.networks.registry import load_network
 from sim2real_ros.sim import Simulator
@@ -28,8 +28,7 @@ _TOLERANCE = 1e-3
 
 
 def export(run: Path, target: Path) -> None:
-    if target.exists():
-        raise InputError(f"{target} exists already; choose another name, or remove it first")
+    refuse_existing(target)
     folder = RunFolder(run)
     record = folder.read_record()
     if record.recipe not in RECIPES:
@@ -44,16 +43,12 @@ def export(run: Path, target: Path) -> None:
     )
     network = load_network(manifest.architecture, manifest.arguments, folder.weights)
 
-    # Built aside and renamed, so that a bundle is either whole and checked or absent.
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".export-") as scratch:
-        draft = Path(scratch) / target.name
+    with drafted(target) as draft:
         draft.mkdir()
         _write_files(draft, network, manifest, folder.weights)
         difference = _compare_with_torch(draft, manifest)
         figures = json.loads(path.read_bytes()) if (path := run / "validation.json").exists() else {}
         (draft / CARD).write_text(_card(target.name, recipe.__doc__ or "", manifest, figures), encoding="utf-8")
-        draft.rename(target)
     log.info("wrote %s; ONNX differs from torch by %.1e of the mean output", target, difference)
 
 

@@ -21,8 +21,9 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
 from sim2real_ros.errors import Sim2RealError
+from sim2real_ros.io.atomic import write_whole
 from training.recipe import Recipe
-from training.run_folder import Record, RunFolder, write_whole
+from training.run_folder import Record, RunFolder
 from training.settings import LoopSettings
 
 log = logging.getLogger(__name__)

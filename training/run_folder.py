@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from torch import Tensor
 
 from sim2real_ros.errors import InputError, explain
 from sim2real_ros.inference.bundle import WEIGHTS
+from sim2real_ros.io.atomic import write_whole
 from training.recipe import Recipe
 from training.settings import RESUMABLE_CHANGES
 
@@ -109,18 +109,6 @@ def steps_in(path: Path) -> int:
             return int(file.metadata()["step"])
     except (SafetensorError, OSError) as error:
         raise InputError(f"cannot read {path}: {error}") from None
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _under(state: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:

@@ -5,17 +5,21 @@ from __future__ import annotations
 import argparse
 import importlib
 import logging
+import math
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from sim2real_ros import __version__
 from sim2real_ros.errors import Sim2RealError
 from sim2real_ros.pipeline import ARGUMENTS
+from sim2real_ros.resources import tune_process
+from sim2real_ros.settings import InputSettings, Settings, SimulatorSettings
 
 
 def _positive(text: str) -> float:
-    if not (number := float(text)) > 0:
+    if not 0 < (number := float(text)) < math.inf:
         raise argparse.ArgumentTypeError(f"{text} is not above zero")
     return number
 
@@ -24,6 +28,66 @@ def _count(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"{text} is not a whole number above zero")
     return int(text)
+
+
+def _assignment(text: str) -> tuple[str, float]:
+    name, _, value = text.replace(":=", "=").partition("=")
+    try:
+        if math.isfinite(float(value)):
+            return name.strip(), float(value)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"write NAME=NUMBER, not {text!r}")
+
+
+_ASSIGNMENTS: dict[str, Any] = {"action": "append", "default": [], "type": _assignment, "metavar": "NAME=NUMBER"}
+
+
+def _add_settings(parser: argparse.ArgumentParser, settings: type[Settings]) -> None:
+    group = parser.add_argument_group("input")
+    for name, field in settings.model_fields.items():
+        kind: dict[str, Any] = {"action": "store_true"} if field.annotation is bool else {"metavar": "X"}
+        group.add_argument(f"--{name.replace('_', '-')}", default=argparse.SUPPRESS, help=field.description, **kind)
+
+
+def _add_offline(commands: Any) -> None:
+    out = "a new folder for a dataset, or a file ending in .mcap, .mp4 or .mkv"
+    simulate = commands.add_parser("simulate", help="write a simulated run")
+    simulate.set_defaults(input="sim")
+    simulate.add_argument("out", type=Path, metavar="OUT", help=out)
+    simulate.add_argument("--frames", type=_count, default=300, metavar="N", help="default: 300")
+    _add_settings(simulate, SimulatorSettings)
+
+    translate = commands.add_parser("translate", help="turn an input's depth into realistic images")
+    depth = commands.add_parser("depth", help="estimate the depth of an input's images")
+    scoring = commands.add_parser("eval", help="score depth, and write metrics.json, frames.csv and report.html")
+    for command in (translate, depth, scoring):
+        command.add_argument(
+            "input", metavar="INPUT", help="sim, a bag, dataset, folder of images, video or /dev/video*"
+        )
+        many: dict[str, Any] = {"action": "append"} if command is scoring else {}
+        model = "a bundled model's name, or a bundle's folder" + ("; repeat it to compare" if many else "")
+        if command is not scoring:
+            command.add_argument("out", type=Path, metavar="OUT", help=f"{out}; the same command resumes it")
+        if command is not depth:
+            command.add_argument("--translator", metavar="BUNDLE", help=model, **many)
+            command.add_argument("--control", help="one of the translator's, such as style=3", **_ASSIGNMENTS)
+        if command is not translate:
+            command.add_argument("--depth-model", metavar="BUNDLE", help=model, **many)
+        command.add_argument("--backend", default="auto", help="auto, cpu, cuda, tensorrt or torch")
+        command.add_argument("--frames", type=_count, metavar="N", help="take only the first N")
+        _add_settings(command, InputSettings)
+    scoring.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
+    scoring.add_argument(
+        "--score",
+        action="append",
+        choices=["translation", "images", "recorded"],
+        help="what to score; repeat it to compare",
+    )
+    scoring.add_argument("--compare", action="append", default=[], type=Path, metavar="DIR", help="an earlier --out")
+    scoring.add_argument("--max-depth", type=_positive, metavar="METRES", help="default: the dataset's range, or 0.2")
+    scoring.add_argument("--max", help="exit with 1 if a figure is higher: median_scaled.rmse_mm=4", **_ASSIGNMENTS)
+    scoring.add_argument("--min", help="exit with 1 if a figure is lower", **_ASSIGNMENTS)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -40,7 +104,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     run.add_argument("arguments", nargs="*", metavar="name:=value")
     run.add_argument("--seconds", type=_positive, metavar="N", help="stop this long after all nodes have started")
-    run.add_argument("--video", type=Path, metavar="FILE", help="write the preview topic to an .mp4, .mkv or .avi")
+    run.add_argument("--video", type=Path, metavar="FILE", help="write the preview topic to an .mp4 or .mkv")
+    _add_offline(commands)
 
     bench = commands.add_parser("bench", help="time the models, beside the papers' models")
     bench.add_argument("--translator", help="a bundled model's name, or a bundle's folder")
@@ -62,13 +127,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         options.arguments += rest
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if options.command != "bench":
+        tune_process()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("sim2real_ros").setLevel(logging.INFO)
     try:
-        importlib.import_module(f"sim2real_ros.cli.{options.command}").main(options)
+        return importlib.import_module(f"sim2real_ros.cli.{options.command}").main(options) or 0
     except (Sim2RealError, OSError) as error:
         print(f"sim2real: error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
-    return 0

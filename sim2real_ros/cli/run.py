@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import ctypes
 import math
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -23,13 +21,13 @@ from sim2real_ros.errors import InputError, Sim2RealError
 from sim2real_ros.io.video import VideoWriter
 from sim2real_ros.nodes.process import StopSignal, ros
 from sim2real_ros.pipeline import PACKAGE, Pipeline, describe
+from sim2real_ros.resources import end_with_parent
 
 _GRACE_SECONDS = 5
-_PR_SET_PDEATHSIG = 1
 
 
 def main(options: argparse.Namespace) -> None:
-    pipeline = describe(_launch_arguments(options.arguments))
+    pipeline = describe(_launch_arguments(options.arguments), sys.executable)
     video = VideoWriter(options.video) if options.video else None
     os.environ.update(pipeline.environment)
     stop, console = StopSignal(), Console(markup=False, highlight=False)
@@ -48,7 +46,9 @@ def main(options: argparse.Namespace) -> None:
         while not stop.received and (now := time.monotonic()) < deadline:
             monitor.listen(0.1)
             for name, process in nodes.items():
-                if process.poll() is not None and not stop.received:
+                if process.poll() == 0 and name == "source":
+                    deadline = now
+                elif process.returncode is not None and not stop.received:
                     raise Sim2RealError(f"{name} ended with status {process.returncode}; its last message says why")
             if options.seconds and all(monitor.figures.values()):
                 deadline = min(deadline, now + options.seconds)
@@ -78,11 +78,6 @@ def _launch_arguments(words: Iterable[str]) -> dict[str, str]:
 @contextlib.contextmanager
 def _started(pipeline: Pipeline, console: Console) -> Iterator[dict[str, subprocess.Popen[str]]]:
     """Starts every process and yields our nodes by name. Closing RViz does not end the pipeline."""
-    prctl = getattr(ctypes.CDLL(None), "prctl", None)
-
-    def end_with_parent() -> None:
-        if prctl:
-            prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
     def relay(lines: Iterable[str]) -> None:
         for line in lines:

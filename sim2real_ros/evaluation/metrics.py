@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+DELTAS = (1.1, 1.25)
 
-@dataclass(frozen=True)
-class Errors:
+
+class Errors(NamedTuple):
     rmse_mm: float
+    mae_mm: float
     abs_rel: float
+    sq_rel_mm: float
+    delta_1_1: float
+    """The share of pixels within a factor of 1.1 of the truth."""
+    delta_1_25: float
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,16 @@ class Score:
     """median(truth) / median(estimate)."""
     missing: float
     """The share of valid pixels that got no estimate."""
+    estimate: np.ndarray
+    """The pixels that were scored."""
+    truth: np.ndarray
+
+
+def median(values: np.ndarray) -> float:
+    """As numpy's, in a third of the time: that partitions twice and looks for NaN."""
+    half = len(values) // 2
+    parted = np.partition(values, half)
+    return float(parted[half] if len(values) % 2 else (parted[:half].max() + parted[half]) / 2)
 
 
 def score_depth(estimate: np.ndarray, truth: np.ndarray, max_depth: float = math.inf) -> Score | None:
@@ -36,16 +53,25 @@ def score_depth(estimate: np.ndarray, truth: np.ndarray, max_depth: float = math
         estimate = cv2.resize(estimate, truth.shape[::-1], interpolation=cv2.INTER_LINEAR)
     valid = (truth > 0) & (truth < max_depth)
     both = valid & (estimate > 0) & (estimate < math.inf)
-    if not both.any():
+    if not (count := np.count_nonzero(both)):
         return None
-    estimate, truth = estimate[both], truth[both]
+    estimate, truth = (x.ravel() if count == both.size else x[both] for x in (estimate, truth))
 
     def errors(scale: float) -> Errors:
-        difference = np.minimum(estimate * scale, max_depth) - truth
-        return Errors(1000 * math.sqrt(np.square(difference).mean()), float((np.abs(difference) / truth).mean()))
+        scaled = np.minimum(estimate * scale, max_depth)
+        difference = np.abs(scaled - truth)
+        relative = difference / truth
+        factor = np.maximum(scaled, truth) / np.minimum(scaled, truth)
+        return Errors(
+            1000 * math.sqrt(np.square(difference).mean()),
+            1000 * float(difference.mean()),
+            float(relative.mean()),
+            1000 * float((difference * relative).mean()),
+            *(float(np.count_nonzero(factor < delta) / count) for delta in DELTAS),
+        )
 
-    scale = float(np.median(truth) / np.median(estimate))
-    return Score(errors(1), errors(scale), scale, 1 - len(truth) / int(np.count_nonzero(valid)))
+    scale = median(truth) / median(estimate)
+    return Score(errors(1), errors(scale), scale, float(1 - count / np.count_nonzero(valid)), estimate, truth)
 
 
 def median_scale(estimate: np.ndarray, truth: np.ndarray) -> float:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -14,6 +15,8 @@ from sim2real_ros.geometry import checked_pose, pose_from_quaternion
 from sim2real_ros.io.frame import Frame
 from sim2real_ros.io.image_files import read_image, read_stored
 from sim2real_ros.io.layouts import SIMCOL3D, SequenceFiles, find_sequences
+from sim2real_ros.io.reader import Entry, Reader, Stream
+from sim2real_ros.settings import InputSettings
 
 _FLIP_Y = np.diag([1.0, -1.0, 1.0, 1.0])
 
@@ -21,11 +24,15 @@ _FLIP_Y = np.diag([1.0, -1.0, 1.0, 1.0])
 class Sequence:
     """One run of frames. `camera` replaces the dataset's own."""
 
-    def __init__(self, files: SequenceFiles, camera: Camera | None = None) -> None:
+    def __init__(self, files: SequenceFiles, camera: Camera | None, split: str) -> None:
         self._files = files
-        self.name, self.max_depth, self.numbers = files.folder.name, files.layout.max_depth, list(files.depths)
+        self.name, self.max_depth, self.numbers = (
+            files.folder.resolve().name,
+            files.layout.max_depth,
+            files.numbers(split),
+        )
         self._simcol3d = files.layout is SIMCOL3D
-        folder = files.folder.absolute()
+        folder = files.folder.resolve()
         self._camera = camera or (_simcol3d_camera(folder) if self._simcol3d else Camera.preset(files.layout.name))
         self._poses = _simcol3d_poses(folder) if self._simcol3d else _c3vd_poses(folder)
         if self._poses and len(self._poses) <= self.numbers[-1]:
@@ -49,9 +56,36 @@ class Sequence:
         return Frame(self._camera.resized(*size), depth, colour, self._poses[number] if self._poses else None)
 
 
-def open_dataset(path: str | Path, camera: Camera | None = None) -> list[Sequence]:
-    """The sequences of a C3VD or SimCol3D folder: one sequence's, or a whole tree's."""
-    return [Sequence(files, camera) for files in find_sequences(Path(path).expanduser())]
+class DatasetReader(Reader):
+    description = "C3VD or SimCol3D"
+    understands = ("camera", "rate", "split")
+    bordered = False
+
+    def __init__(self, name: str, settings: InputSettings) -> None:
+        super().__init__(name, settings)
+        found = find_sequences(Path(name))
+        self.sequences = [
+            Sequence(files, self.camera, settings.split) for files in found if files.numbers(settings.split)
+        ]
+        if not self.sequences:
+            names = ", ".join(files.folder.name for files in found)
+            raise InputError(f"none of the sequences in {name} ({names}) is in the {settings.split} split")
+        self.streams = ("depth", "image") if any(files.images for files in found) else ("depth",)
+        self.max_depth = max(sequence.max_depth for sequence in self.sequences)
+
+    def count(self, lead: Stream) -> int:
+        return sum(len(sequence.numbers) for sequence in self.sequences)
+
+    def entries(self, lead: Stream, others: Collection[Stream] = ()) -> Iterator[Entry]:
+        def load(sequence: Sequence, number: int, streams: Collection[Stream]) -> Frame:
+            frame = sequence.frame(number, image="image" in streams)
+            if lead == "image" and frame.image is None:
+                raise FrameError("missing", f"frame {number} of {sequence.name} has no colour image")
+            return frame
+
+        frames = ((sequence, number) for sequence in self.sequences for number in sequence.numbers)
+        for index, (sequence, number) in enumerate(frames):
+            yield Entry(sequence.name, str(number), self.stamp(index, lead), partial(load, sequence, number))
 
 
 def _numbers(path: Path, columns: int) -> np.ndarray:

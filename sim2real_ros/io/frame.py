@@ -3,18 +3,29 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sim2real_ros.camera import Camera
+
+if TYPE_CHECKING:
+    from sim2real_ros.field_of_view import FieldOfView
+
+WORLD_FRAME, CAMERA_FRAME = "map", "scope_optical"
 
 
 @dataclass(frozen=True)
 class Frame:
     camera: Camera
     depth: np.ndarray | None = None
-    """HxW float32 z-depth in metres: NaN for no data, infinite beyond range."""
+    """True HxW float32 z-depth in metres: NaN for no data, infinite beyond range."""
     image: np.ndarray | None = None
     """HxWx3 RGB uint8."""
     pose: np.ndarray | None = None
     """Camera-to-world, 4x4."""
+    estimate: np.ndarray | None = None
+    """Some model's depth."""
+    confidence: np.ndarray | None = None
+    view: FieldOfView | None = None
+    """Where in `image` the endoscope's picture lies; None for all of it."""

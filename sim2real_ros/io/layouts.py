@@ -1,4 +1,4 @@
-"""Finds C3VD and SimCol3D sequences on disk. Standard library only, since the launch file uses it."""
+"""Finds C3VD and SimCol3D sequences on disk."""
 
 from __future__ import annotations
 
@@ -10,6 +10,19 @@ from pathlib import Path
 from sim2real_ros.errors import InputError
 
 _MAX_LEVELS = 4
+_TEST_SEQUENCES = {
+    *(
+        "cecum_t1_a",
+        "cecum_t2_a",
+        "cecum_t3_a",
+        "sigmoid_t3_a",
+        "trans_t2_a",
+        "trans_t3_a",
+        "trans_t4_a",
+        "desc_t4_a_p2",
+    ),
+    *(f"Frames_{name}" for name in ("S5", "S10", "S15", "B5", "B10", "B15", "O1", "O2", "O3")),
+}
 
 
 @dataclass(frozen=True)
@@ -34,22 +47,23 @@ class SequenceFiles:
     depths: dict[int, Path]
     images: dict[int, Path]
 
+    def numbers(self, split: str) -> list[int]:
+        """The frames in `all`, `train` or `test`: PPSNet's split of C3VD, and SimCol3D's own."""
+        name, numbers = self.folder.resolve().name, list(self.depths)
+        if split == "all":
+            return numbers
+        if self.layout is C3VD_V2:
+            raise InputError(f"{name} is from C3VDv2, which has no usual split")
+        tested = numbers[len(numbers) // 2 :] if name == "desc_t4_a" else numbers if name in _TEST_SEQUENCES else []
+        return tested if split == "test" else numbers[: len(numbers) - len(tested)]
+
 
 def natural_order(name: str) -> list[str | int]:
     return [int(part) if part.isdecimal() else part.casefold() for part in re.split(r"(\d+)", name)]
 
 
-def find_sequences(root: Path) -> list[SequenceFiles]:
-    """The sequence in `root`, or all those below it."""
-    if not root.is_dir():
-        raise InputError(f"{root} is not a folder")
-    found = _search(root, _MAX_LEVELS)
-    if not found:
-        raise InputError(f"{root} holds no C3VD (0000_depth.tiff) or SimCol3D (Depth_0000.png) sequence")
-    return found
-
-
-def _search(folder: Path, levels: int) -> list[SequenceFiles]:
+def find_sequences(folder: Path, levels: int = _MAX_LEVELS) -> list[SequenceFiles]:
+    """The sequence in `folder`, or all those below it."""
     names = [name for name in os.listdir(folder) if not name.startswith(".")]
     files = names + [
         f"{sub}/{name}" for sub in ("depth", "rgb") if (folder / sub).is_dir() for name in os.listdir(folder / sub)
@@ -58,7 +72,7 @@ def _search(folder: Path, levels: int) -> list[SequenceFiles]:
         if depths := _numbered(folder, files, layout.depth_files):
             return [SequenceFiles(layout, folder, depths, _numbered(folder, files, layout.image_files))]
     below = [folder / name for name in sorted(names, key=natural_order) if levels and (folder / name).is_dir()]
-    return [sequence for child in below for sequence in _search(child, levels - 1)]
+    return [sequence for child in below for sequence in find_sequences(child, levels - 1)]
 
 
 def _numbered(folder: Path, names: list[str], pattern: str) -> dict[int, Path]:

@@ -1,7 +1,8 @@
-"""ROS image and camera messages to arrays and cameras. Any object with the message's fields will do."""
+"""Between ROS messages and arrays, cameras and poses. Any object with the message's fields will do."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -9,7 +10,10 @@ import cv2
 import numpy as np
 
 from sim2real_ros.camera import Camera, check_size
+from sim2real_ros.depth import check_plausible
 from sim2real_ros.errors import FrameError, InputError
+from sim2real_ros.geometry import BODY_TO_OPTICAL, pose_from_quaternion
+from sim2real_ros.settings import DepthSettings
 
 _COLOUR: dict[str, tuple[int, int | None]] = {
     "rgb8": (3, None),
@@ -45,17 +49,84 @@ def decode_image(message: Any) -> np.ndarray:
     return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
 
 
-def decode_depth(message: Any, scale: float = 0) -> np.ndarray:
-    """HxW float32 metres from an Image, NaN for no data. `scale` is metres a unit, or 0 for REP 118's."""
-    if message.encoding not in _DEPTH:
+def holds_depth(message: Any) -> bool:
+    if hasattr(message, "encoding"):
+        return message.encoding in _DEPTH
+    return "compressedDepth" in message.format or message.format.partition(";")[0] in _DEPTH
+
+
+def decode_depth(message: Any, scale: float = 0, zero_is_missing: bool = True) -> np.ndarray:
+    """HxW float32 metres from an Image or a CompressedImage, NaN for no data. `scale` is metres a unit, or 0."""
+    if not hasattr(message, "encoding"):
+        stored, unit = _decompress_depth(message)
+    elif message.encoding in _DEPTH:
+        kind, unit = _DEPTH[message.encoding]
+        stored = _pixels(message, kind, 1)[..., 0]
+    else:
         why = ": 8 bits are too few for depth" if message.encoding in ("mono8", "8UC1") else ""
         raise FrameError("encoding", f"the depth's encoding is {message.encoding!r}{why}; use {', '.join(_DEPTH)}")
-    kind, unit = _DEPTH[message.encoding]
     with np.errstate(over="ignore", invalid="ignore"):
-        depth = np.multiply(_pixels(message, kind, 1)[..., 0], scale or unit, dtype=np.float32)
-    if depth.any():  # A frame of zeros stays so, to be refused as what it is.
-        depth[depth == 0] = np.nan
+        depth = np.multiply(stored, scale or unit, dtype=np.float32)
+    zero = depth == 0
+    if zero_is_missing and zero.any() and not zero.all():  # A frame of zeros stays so, to be refused as what it is.
+        depth[zero] = np.nan
     return depth
+
+
+def decode_true_depth(message: Any, settings: DepthSettings, camera_of: Callable[[np.ndarray], Camera]) -> np.ndarray:
+    """Z-depth from a user's simulator or bag, refused if it cannot be a colon's."""
+    depth = decode_depth(message, settings.depth_scale)
+    check_plausible(depth)
+    if settings.depth_is_range:
+        depth *= camera_of(depth).rays[..., 2]
+    return depth
+
+
+def _decompress_depth(message: Any) -> tuple[np.ndarray, float]:
+    """A 16-bit PNG. compressedDepth puts 12 bytes before it, which for 32FC1 say how inverse depth was rounded."""
+    if "rvl" in message.format:
+        raise FrameError("encoding", "compressedDepth in RVL is not supported; set its format to png")
+    start = 12 if "compressedDepth" in message.format else 0
+    stored = _decompress(message, cv2.IMREAD_UNCHANGED, start)
+    if stored.dtype != np.uint16 or stored.ndim != 2:
+        raise FrameError("encoding", f"the compressed depth (format {message.format!r}) is not one channel of 16 bits")
+    if not (start and message.format.startswith("32FC1")):
+        return stored, 0.001
+    factor, offset = np.frombuffer(message.data, "<f4", 2, 4)
+    with np.errstate(all="ignore"):
+        return np.where(stored, factor / (stored - offset), 0), 1.0
+
+
+def decode_pose(message: Any, axes: str = "optical") -> np.ndarray:
+    """The optical frame's pose, from a PoseStamped of that frame or of a `body` frame."""
+    p, q = message.pose.position, message.pose.orientation
+    pose = pose_from_quaternion((p.x, p.y, p.z), (q.x, q.y, q.z, q.w))
+    return pose @ BODY_TO_OPTICAL if axes == "body" else pose
+
+
+def image_fields(pixels: np.ndarray) -> dict[str, Any]:
+    """rgb8 for HxWx3 uint8, and 32FC1 for HxW float32."""
+    encoding = "rgb8" if pixels.ndim == 3 else "32FC1"
+    return {
+        "height": len(pixels),
+        "width": pixels.shape[1],
+        "encoding": encoding,
+        "is_bigendian": 0,
+        "step": pixels[0].nbytes,
+    }
+
+
+def camera_fields(camera: Camera) -> dict[str, Any]:
+    camera = camera.for_ros()
+    return {
+        "width": camera.width,
+        "height": camera.height,
+        "distortion_model": camera.lens.model,
+        "d": np.array(camera.lens.coefficients),
+        "k": camera.matrix.ravel(),
+        "r": np.eye(3).ravel(),
+        "p": np.column_stack([camera.matrix, np.zeros(3)]).ravel(),
+    }
 
 
 def _pixels(message: Any, kind: str, channels: int) -> np.ndarray:
@@ -72,9 +143,9 @@ def _pixels(message: Any, kind: str, channels: int) -> np.ndarray:
     return np.ndarray((height, width, channels), dtype, message.data, strides=strides)
 
 
-def _decompress(message: Any, flags: int) -> np.ndarray:
+def _decompress(message: Any, flags: int, start: int = 0) -> np.ndarray:
     try:
-        pixels = cv2.imdecode(np.frombuffer(message.data, np.uint8), flags)
+        pixels = cv2.imdecode(np.frombuffer(message.data, np.uint8)[start:], flags)
     except cv2.error:  # It is empty, or too large.
         pixels = None
     if pixels is None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import tempfile
 from pathlib import Path
 
 import numpy as np
 from torch import Tensor, nn
 from transformers import DepthAnythingConfig, DepthAnythingForDepthEstimation
 
+from sim2real_ros.io.atomic import drafted
 from sim2real_ros.networks.export import write_onnx
 from sim2real_ros.networks.resnet_generator import ResnetGenerator
 
@@ -25,8 +25,5 @@ class DepthAnythingSmall(nn.Module):
 
 def write_baseline(name: str, size: int, path: Path) -> None:
     network = {"resnet9": ResnetGenerator, "depth-anything-small": DepthAnythingSmall}[name]()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        draft = Path(scratch) / path.name
+    with drafted(path) as draft:
         write_onnx(network, {"pixels": np.zeros((1, 3, size, size), dtype=np.float32)}, ["result"], draft)
-        draft.replace(path)

@@ -26,6 +26,7 @@ class Translation(NamedTuple):
 class RealtimeTranslator(nn.Module):
     palette: Tensor
     absorption: Tensor
+    dyes: Tensor
 
     def __init__(self, widths: tuple[int, ...] = (16, 32, 64), styles: int = 12, tile: int = 512) -> None:
         super().__init__()
@@ -33,6 +34,9 @@ class RealtimeTranslator(nn.Module):
         self.register_buffer("palette", torch.full((styles, 3), 0.5))
         # Blood takes out green and blue, and little red.
         self.register_buffer("absorption", torch.tensor([0.16, 0.42, 0.36]).view(1, 3, 1, 1))
+        # The U-Net may change brightness, blood and a little yellow. Given all colours, it paints green stains.
+        dyes = [[0.5, 0.5, 0.5], [-0.05, -0.2, -0.14], [0.0, -0.02, 0.2]]
+        self.register_buffer("dyes", torch.tensor(dyes).view(3, 3, 1, 1))
         self.stem = conv(8, widths[0], norm=False, kernel=4, stride=2)
         self.body = UNet(widths, [1] * (len(widths) - 1), norm=False)
         self.head = nn.Sequential(conv(widths[0], widths[0], norm=False), nn.ReLU())
@@ -61,12 +65,12 @@ class RealtimeTranslator(nn.Module):
         nearness = 0.2 * (log_light - masked_mean(log_light, wall.valid))
         features = torch.cat([2 * tissue - 1, nearness, wall.facing, 2 * blood, texture.blotches, texture.grain], dim=1)
         change = self.out(self.head(self.body(F.relu(self.stem(features))))).float()
-        residual, wetness = change.split([3, 1], dim=1)
+        *amounts, wetness = torch.tanh(0.6 * change).split(1, dim=1)
+        retouch = tissue * (amounts[0] * self.dyes[0] + amounts[1] * self.dyes[1] + amounts[2] * self.dyes[2])
 
         # Highlights come last and only from here, so that `specularity` moves them and nothing else.
         amount = specularity.view(-1, 1, 1, 1)
-        highlight = torch.sigmoid(glint + 4 * torch.tanh(wetness) + 2 * (amount - 1)) * amount.clamp(max=1)
-        retouch = residual * (0.25 * light.clamp(max=1))
+        highlight = torch.sigmoid(glint + 4 * wetness + 2 * (amount - 1)) * amount.clamp(max=1)
         image = tissue + retouch
         return Translation(image + highlight * (1.1 - image), shading, retouch, wall.valid)
 

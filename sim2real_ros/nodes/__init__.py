@@ -6,5 +6,7 @@ NODES = {
     "depth_estimator": "DepthEstimatorNode",
     "evaluator": "EvaluatorNode",
     "preview": "PreviewNode",
+    "recorder": "RecorderNode",
+    "viewer": "ViewerNode",
 }
 """Each class by the name of its module, node and executable."""

@@ -11,22 +11,17 @@ from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ValidationError
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
 from sim2real_ros.errors import FrameError, InputError, explain
 from sim2real_ros.io.messages import stamp_of
+from sim2real_ros.settings import Settings
 
 _QUIET_SECONDS = 3
 """How long a node may finish no frame before it says why."""
-
-
-class Settings(BaseModel):
-    """A node's parameters: each field is one, and its docstring is the description."""
-
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
 S = TypeVar("S", bound=Settings)
@@ -46,13 +41,14 @@ class _ToRos(logging.Handler):
 
 
 class PipelineNode(Node, Generic[S]):
-    def __init__(self, name: str, settings: type[S]) -> None:
-        super().__init__(name)
+    def __init__(self, name: str, settings: type[S], **options: Any) -> None:
+        super().__init__(name, **options)
         library = logging.getLogger("sim2real_ros")
         library.setLevel(logging.INFO)
         library.addHandler(_ToRos(self))
         self.settings = self._declare(settings)
 
+        self.done = False
         self.dropped = 0
         self._frames = 0
         self._refusals: Counter[str] = Counter()
@@ -95,7 +91,6 @@ class PipelineNode(Node, Generic[S]):
     def finished(self, message: Any) -> None:
         """Counts a frame as served."""
         self._frames += 1
-        self._progressed = time.monotonic()
         self._ages.append((self.get_clock().now().nanoseconds - stamp_of(message)) / 1e6)
 
     def silence(self) -> str:
@@ -112,9 +107,9 @@ class PipelineNode(Node, Generic[S]):
             self._said.add("parameters")
             if unknown := [name for name in self._parameter_overrides if not self.has_parameter(name)]:
                 self.get_logger().warning(f"this node has no parameter {', '.join(unknown)}")
-        if self._ages or self._trouble:
+        if self._ages or self._trouble or not (cause := self.silence()):
             self._progressed = now
-        elif now - self._progressed > _QUIET_SECONDS and (cause := self.silence()):
+        elif now - self._progressed > _QUIET_SECONDS:
             self._trouble = cause
             self.say_once(cause, cause)
         figures = {

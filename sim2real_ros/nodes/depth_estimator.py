@@ -2,37 +2,35 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Any
 
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 
 from sim2real_ros.inference.depth_estimator import DepthEstimator
-from sim2real_ros.io.messages import decode_image
-from sim2real_ros.nodes.inputs import IMAGE_TOPICS, CameraInput
+from sim2real_ros.nodes.inputs import ImageInput, PictureSettings
 from sim2real_ros.nodes.model_node import ModelNode, ModelSettings
 from sim2real_ros.nodes.outlets import Outlet, camera_message, cloud_message, image_message
 
 
-class EstimatorSettings(ModelSettings):
-    input: Literal["translated", "camera", "sim"] = "translated"
-    """Which images to read: translated/image, camera/image_raw or sim/image, each with its camera_info."""
+class EstimatorSettings(ModelSettings, PictureSettings):
+    pass
 
 
 class DepthEstimatorNode(ModelNode[EstimatorSettings, DepthEstimator]):
-    def __init__(self) -> None:
-        super().__init__("depth_estimator", EstimatorSettings, DepthEstimator)
-        self.camera = CameraInput(self, f"{self.settings.input}/camera_info", self.settings)
+    def __init__(self, **options: Any) -> None:
+        super().__init__("depth_estimator", EstimatorSettings, DepthEstimator, **options)
+        self._images = ImageInput(self, self.settings)
+        self.camera = self._images.camera
         metric = self.model.metric
         self._depth = Outlet(self, "estimate/depth" if metric else "estimate/relative_depth", Image)
         self._confidence = Outlet(self, "estimate/confidence", Image)
         self._info = Outlet(self, "estimate/camera_info", CameraInfo)
         self._points = Outlet(self, "estimate/points", PointCloud2) if metric else None
-        self.listen(IMAGE_TOPICS[self.settings.input]).also_compressed()
+        self.listen(self._images.topic).also_compressed("compressed")
 
     def process(self, message: Any) -> None:
-        image, header = decode_image(message), message.header
-        camera = self.camera.of(image)
-        estimate = self.model(image, camera, **self.controls)
+        (image, camera, view), header = self._images.decode(message), message.header
+        estimate = self.model(image, camera, view, **self.controls)
         self._info.publish(camera_message(camera, header))
         self._depth.publish(image_message(estimate.depth, header))
         if estimate.confidence is not None and self._confidence.wanted:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from functools import partial
+from typing import Any
 
 from pydantic import Field
 from sensor_msgs.msg import Image
@@ -13,8 +14,9 @@ from sim2real_ros.evaluation.metrics import score_depth
 from sim2real_ros.io.messages import decode_depth, stamp_of
 from sim2real_ros.nodes.base import PipelineNode
 from sim2real_ros.nodes.inlet import Inlet
-from sim2real_ros.nodes.inputs import DepthInput, DepthSettings
+from sim2real_ros.nodes.inputs import DepthInput
 from sim2real_ros.pairing import Matcher
+from sim2real_ros.settings import DepthSettings
 
 
 class EvaluatorSettings(DepthSettings):
@@ -23,15 +25,17 @@ class EvaluatorSettings(DepthSettings):
 
 
 class EvaluatorNode(PipelineNode[EvaluatorSettings]):
-    def __init__(self) -> None:
-        super().__init__("evaluator", EvaluatorSettings)
+    def __init__(self, **options: Any) -> None:
+        super().__init__("evaluator", EvaluatorSettings, **options)
         self._truth = DepthInput(self, self.settings)
         self._matcher = Matcher(["truth", "estimate"], capacity=32)
         self._sums: defaultdict[str, float] = defaultdict(float)
         self._scored = 0
         self._inlets = [
-            Inlet(self, "sim/depth", Image, partial(self._receive, "truth"), depth=4),
-            Inlet(self, "estimate/depth", Image, partial(self._receive, "estimate"), counted=True),
+            Inlet(self, "sim/depth", Image, partial(self._receive, "truth"), depth=4).also_compressed(
+                "compressedDepth"
+            ),
+            Inlet(self, "estimate/depth", Image, partial(self._receive, "estimate"), depth=4, counted=True),
         ]
 
     def _receive(self, stream: str, message: Image) -> None:
@@ -45,7 +49,7 @@ class EvaluatorNode(PipelineNode[EvaluatorSettings]):
                 raise FrameError("empty", "no pixel has both an estimate and a true depth within max_depth")
             self._scored += 1
             for alignment, errors in (("median_scaled", score.median_scaled), ("metric", score.metric)):
-                for name, value in vars(errors).items():
+                for name, value in errors._asdict().items():
                     self._sums[f"{alignment}_{name}"] += value
             self._sums["missing"] += score.missing
             self.finished(message)

@@ -44,10 +44,10 @@ class Inlet:
     def connected(self) -> bool:
         return bool(self._publishers)
 
-    def also_compressed(self) -> Inlet:
-        """Takes CompressedImage, on the topic or on `<topic>/compressed`, where nobody publishes an Image."""
+    def also_compressed(self, transport: str) -> Inlet:
+        """Where nobody publishes an Image, takes CompressedImage on the topic or on `<topic>/<transport>`."""
         assert self._choices[0][1] is Image
-        self._choices += [(self.topic, CompressedImage), (f"{self.topic}/compressed", CompressedImage)]
+        self._choices += [(self.topic + ending, CompressedImage) for ending in ("", f"/{transport}")]
         return self
 
     def also_at_once(self) -> Inlet:
@@ -61,8 +61,9 @@ class Inlet:
             topic, _, reliable, _ = self._matched
             loss = "" if reliable else ". It is best-effort, and by default Fast DDS loses such images above 512 kB"
             return f"{topic} has a publisher, but no frames arrive{loss}"
-        if others := self._node.get_publishers_info_by_topic(self.topic):
-            return f"{self.topic} carries {others[0].topic_type}, not {_type_name(self._choices[0][1])}"
+        wanted = _type_name(self._choices[0][1])
+        if others := [p for p in self._node.get_publishers_info_by_topic(self.topic) if p.topic_type != wanted]:
+            return f"{self.topic} carries {others[0].topic_type}, not {wanted}"
         return (
             f"nobody publishes {self.topic}; check the topic's name and ROS_DOMAIN_ID. "
             "A publisher on another machine needs discovery:=environment"

@@ -1,33 +1,22 @@
-"""The inputs that several nodes share: a stream's camera, and depth in the user's own units."""
+"""The inputs that several nodes share: cameras, depth in the user's own units, images and poses."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import numpy as np
-from pydantic import Field
+from geometry_msgs.msg import PoseStamped
 from sensor_msgs.msg import CameraInfo
 
 from sim2real_ros.camera import Camera, find_camera
-from sim2real_ros.depth import check_plausible
 from sim2real_ros.errors import FrameError
-from sim2real_ros.io.messages import decode_camera, decode_depth
-from sim2real_ros.nodes.base import PipelineNode, Settings
+from sim2real_ros.field_of_view import FieldOfView, Framing
+from sim2real_ros.io.messages import decode_camera, decode_image, decode_pose, decode_true_depth, stamp_of
+from sim2real_ros.io.reader import IMAGE_TOPICS, Origin
+from sim2real_ros.nodes.base import PipelineNode
 from sim2real_ros.nodes.inlet import Inlet
-
-IMAGE_TOPICS = {"translated": "translated/image", "camera": "camera/image_raw", "sim": "sim/image"}
-
-
-class CameraSettings(Settings):
-    camera: str = ""
-    """A preset or a calibration file, in place of the camera_info topic."""
-
-
-class DepthSettings(CameraSettings):
-    depth_scale: float = Field(0.0, ge=0)
-    """Metres that one unit of sim/depth stands for. 0 follows REP 118: 32FC1 in metres, 16UC1 in millimetres."""
-    depth_is_range: bool = False
-    """sim/depth is measured along each ray, not along z."""
+from sim2real_ros.pairing import PoseHistory
+from sim2real_ros.settings import CameraSettings, DepthSettings, ImageSettings, PoseSettings
 
 
 class CameraInput:
@@ -47,16 +36,19 @@ class CameraInput:
         return bool(self._fixed or self._info)
 
     def of(self, pixels: np.ndarray) -> Camera:
-        height, width = pixels.shape[:2]
+        return self.unscaled(pixels).resized(pixels.shape[1], len(pixels))
+
+    def unscaled(self, pixels: np.ndarray) -> Camera:
+        """A camera given by the user keeps its own size, which tells Framing what it was calibrated on."""
         if self._fixed:
-            return self._fixed.resized(width, height)
+            return self._fixed
         if self._info is None:
             raise FrameError(
                 "intrinsics",
                 f"no intrinsics: nothing has come on {self._inlet.topic}. Publish a CameraInfo there, or set the "
                 "`camera` argument to a calibration file or a preset such as colonoscope",
             )
-        return decode_camera(self._info, width, height)
+        return decode_camera(self._info, pixels.shape[1], len(pixels))
 
 
 class DepthInput:
@@ -68,8 +60,36 @@ class DepthInput:
             self.camera = CameraInput(node, "sim/camera_info", settings)
 
     def decode(self, message: Any) -> np.ndarray:
-        depth = decode_depth(message, self._settings.depth_scale)
-        check_plausible(depth)
-        if self._settings.depth_is_range:
-            depth *= self.camera.of(depth).rays[..., 2]
-        return depth
+        return decode_true_depth(message, self._settings, lambda depth: self.camera.of(depth))
+
+
+class PictureSettings(ImageSettings):
+    input: Origin = "translated"
+    """Which images to read: translated/image, camera/image_raw or sim/image, each with its camera_info."""
+
+
+class ImageInput:
+    """Turns image messages into frames. A camera's come out black outside their field of view."""
+
+    def __init__(self, node: PipelineNode[Any], settings: PictureSettings, with_camera: bool = True) -> None:
+        self.topic = IMAGE_TOPICS[settings.input]
+        lens = settings if with_camera else CameraSettings(camera="colonoscope")
+        self.camera = CameraInput(node, f"{settings.input}/camera_info", lens)
+        self._framing = Framing(settings.whole_frame) if settings.input == "camera" else None
+
+    def decode(self, message: Any) -> tuple[np.ndarray, Camera, FieldOfView | None]:
+        image = decode_image(message)
+        return (
+            self._framing(image, self.camera.unscaled(image)) if self._framing else (image, self.camera.of(image), None)
+        )
+
+
+class PoseInput(PoseHistory):
+    def __init__(self, node: PipelineNode[Any], settings: PoseSettings) -> None:
+        super().__init__()
+        self._node, self._axes = node, settings.pose_axes
+        self.inlet = Inlet(node, "sim/pose", PoseStamped, self._receive, depth=100)
+
+    def _receive(self, message: PoseStamped) -> None:
+        with self._node.skipping_bad_frames():
+            self.add(stamp_of(message), decode_pose(message, self._axes))

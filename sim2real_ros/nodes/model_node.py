@@ -14,8 +14,9 @@ from sim2real_ros.errors import InputError
 from sim2real_ros.inference.model import Model
 from sim2real_ros.nodes.base import PipelineNode
 from sim2real_ros.nodes.inlet import Inlet
-from sim2real_ros.nodes.inputs import CameraInput, CameraSettings
+from sim2real_ros.nodes.inputs import CameraInput
 from sim2real_ros.resources import usable_cores
+from sim2real_ros.settings import CameraSettings
 
 _INTRINSICS_PATIENCE = 1.0
 """Seconds from the first frame for which its CameraInfo may still be on the way."""
@@ -37,8 +38,8 @@ M = TypeVar("M", bound=Model)
 class ModelNode(PipelineNode[S], Generic[S, M]):
     camera: CameraInput
 
-    def __init__(self, name: str, settings: type[S], model: type[M]) -> None:
-        super().__init__(name, settings)
+    def __init__(self, name: str, settings: type[S], model: type[M], **options: Any) -> None:
+        super().__init__(name, settings, **options)
         threads = self.settings.threads or max(1, min(4, usable_cores() // 3))
         self.model = model.load(self.settings.model or None, self.settings.backend, threads)
         for control, spec in self.model.controls.items():

@@ -14,8 +14,8 @@ from std_msgs.msg import Header
 
 from sim2real_ros.camera import Camera
 from sim2real_ros.geometry import quaternion_of
-
-WORLD_FRAME, CAMERA_FRAME = "map", "scope_optical"
+from sim2real_ros.io.frame import CAMERA_FRAME, WORLD_FRAME
+from sim2real_ros.io.messages import camera_fields, image_fields
 
 
 class Outlet:
@@ -37,24 +37,12 @@ def _fill(message: Any, pixels: np.ndarray) -> Any:
 
 
 def image_message(pixels: np.ndarray, header: Header) -> Image:
-    """rgb8 from HxWx3 uint8, or 32FC1 from HxW float32."""
-    encoding = "rgb8" if pixels.ndim == 3 else "32FC1"
-    height, width = pixels.shape[:2]
-    return _fill(Image(header=header, height=height, width=width, encoding=encoding, step=pixels[0].nbytes), pixels)
+    return _fill(Image(header=header, **image_fields(pixels)), pixels)
 
 
 def camera_message(camera: Camera, header: Header) -> CameraInfo:
-    camera = camera.for_ros()
-    return CameraInfo(
-        header=header,
-        width=camera.width,
-        height=camera.height,
-        distortion_model=camera.lens.model,
-        d=list(camera.lens.coefficients),
-        k=camera.matrix.ravel(),
-        r=np.eye(3).ravel(),
-        p=np.column_stack([camera.matrix, np.zeros(3)]).ravel(),
-    )
+    fields = camera_fields(camera)
+    return CameraInfo(header=header, **fields | {"d": fields["d"].tolist()})
 
 
 def cloud_message(points: np.ndarray, image: np.ndarray, header: Header) -> PointCloud2:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import importlib
+import json
 import os
 import shutil
 import signal
@@ -15,7 +15,8 @@ from pathlib import Path
 
 from sim2real_ros.errors import InputError, Sim2RealError
 from sim2real_ros.nodes import NODES
-from sim2real_ros.pipeline import DISCOVERY_VARIABLE, discovery_environment
+from sim2real_ros.pipeline import DISCOVERY_VARIABLE, OVERRIDES_OPTION, discovery_environment
+from sim2real_ros.resources import tune_process
 
 _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 _PROFILE = """<?xml version="1.0" encoding="UTF-8"?>
@@ -91,31 +92,25 @@ def ros(arguments: Sequence[str], publishes_frames: bool) -> Iterator[None]:
             rclpy.try_shutdown()
 
 
-def _tune_process() -> None:
-    # The nodes share the cores, so thread pools in each would only fight.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
-    os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(8192 * 8192))
-    # By default glibc returns each large buffer to the kernel, and the next frame faults it in page by page.
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        trim_threshold, mmap_threshold = -1, -3
-        mallopt(trim_threshold, 256 << 20)
-        mallopt(mmap_threshold, 32 << 20)
-
-
 def main(name: str) -> None:
     stop = StopSignal()
-    _tune_process()
+    tune_process()
     try:
-        with ros(sys.argv, publishes_frames=name != "evaluator"):
+        with ros(sys.argv, publishes_frames=name not in ("evaluator", "recorder", "viewer")):
             from rclpy.executors import SingleThreadedExecutor
+            from rclpy.parameter import Parameter
 
-            node = getattr(importlib.import_module(f"sim2real_ros.nodes.{name}"), NODES[name])()
+            # In ROS a parameter file's entry for one node beats `-p`, so launch arguments come another way.
+            given = json.loads(sys.argv[2]) if sys.argv[1:2] == [OVERRIDES_OPTION] else {}
+            kind = getattr(importlib.import_module(f"sim2real_ros.nodes.{name}"), NODES[name])
+            node = kind(parameter_overrides=[Parameter(key, value=value) for key, value in given.items()])
             executor = SingleThreadedExecutor()
             executor.add_node(node)
-            while not stop.received:
-                executor.spin_once(timeout_sec=0.2)
-            node.destroy_node()
-    except Sim2RealError as error:
+            try:
+                while not (stop.received or node.done):
+                    executor.spin_once(timeout_sec=0.2)
+            finally:
+                node.destroy_node()
+    except (Sim2RealError, OSError) as error:
         print(f"{name}: error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -1,74 +1,97 @@
-"""Publishes the simulator, or a dataset over and over, on sim/*."""
+"""Publishes any input: on sim/* if it starts from depth, and on camera/* if from images."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Iterator
-from functools import partial
+import time
+from collections.abc import Iterator
+from typing import Any
 
 from pydantic import Field
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
-from sim2real_ros.camera import MAX_SIDE, Camera, find_camera
-from sim2real_ros.io.datasets import open_dataset
-from sim2real_ros.io.frame import Frame
-from sim2real_ros.nodes.base import PipelineNode, Settings
-from sim2real_ros.nodes.outlets import CAMERA_FRAME, Outlet, PoseOutlet, camera_message, image_message
-from sim2real_ros.sim import Simulator
+from sim2real_ros.errors import InputError
+from sim2real_ros.io.frame import CAMERA_FRAME
+from sim2real_ros.io.inputs import open_input
+from sim2real_ros.io.reader import Entry, Stream
+from sim2real_ros.nodes.base import PipelineNode
+from sim2real_ros.nodes.outlets import Outlet, PoseOutlet, camera_message, image_message
+from sim2real_ros.settings import InputSettings
+
+_SETTLE_SECONDS = 0.7
+"""For the other nodes to find one another before the first frame."""
+_DRAIN_SECONDS = 2.2
+"""For the last frame to pass through and show in every node's diagnostics."""
 
 
-class SourceSettings(Settings):
+class SourceSettings(InputSettings):
     source: str = "sim"
-    """sim, or a C3VD or SimCol3D folder."""
-    rate: float = Field(30.0, ge=0.01, le=1000)
-    """Frames a second."""
-    seed: int = Field(0, ge=0)
-    """Which colon to simulate."""
-    camera: str = ""
-    """A preset or a calibration file. Empty is colonoscope for the simulator, and a dataset's own."""
-    width: int = Field(256, ge=0, le=MAX_SIDE)
-    """The width of simulated frames, whose height follows the camera's shape. 0 is the camera's own size."""
+    """sim, a bag, a dataset, a folder of images, a video or /dev/video*."""
+    loop: bool = True
+    """Start a recording again at its end. Otherwise the node ends there."""
+    listeners: int = Field(0, ge=0)
+    """Hold the first frame until this many subscribe to it and a depth estimator is up."""
 
 
 class SourceNode(PipelineNode[SourceSettings]):
-    def __init__(self) -> None:
-        super().__init__("source", SourceSettings)
-        camera = find_camera(self.settings.camera) if self.settings.camera else None
-        self._readers = self._simulated(camera) if self.settings.source == "sim" else self._recorded(camera)
-        self._depth, self._image = Outlet(self, "sim/depth", Image), Outlet(self, "sim/image", Image)
-        self._info, self._pose = Outlet(self, "sim/camera_info", CameraInfo), PoseOutlet(self)
-        self.create_timer(1 / self.settings.rate, self._publish)
-
-    def _simulated(self, camera: Camera | None) -> Iterator[Callable[[bool], Frame]]:
-        camera = camera or Camera.preset("colonoscope")
-        width = self.settings.width or camera.width
-        # Casting through the lens that CameraInfo carries makes the two agree exactly.
-        simulator = Simulator(
-            self.settings.seed, camera.resized(width, round(width * camera.height / camera.width)).for_ros()
+    def __init__(self, **options: Any) -> None:
+        super().__init__("source", SourceSettings, **options)
+        self._reader = open_input(
+            self.settings.source, **self.settings.model_dump(include=set(InputSettings.model_fields))
         )
-        return (partial(simulator.frame, index / self.settings.rate) for index in itertools.count())
+        self._lead, self._framing = self._reader.live_lead(), self._reader.framing()
+        group = "sim" if self._lead == "depth" else "camera"
+        self._topic = "sim/depth" if self._lead == "depth" else "camera/image_raw"
+        self._main, self._info = Outlet(self, self._topic, Image), Outlet(self, f"{group}/camera_info", CameraInfo)
+        self._render = (
+            Outlet(self, "sim/image", Image) if self._lead == "depth" and self._reader.plainly_has("image") else None
+        )
+        self._pose = PoseOutlet(self) if self._lead == "depth" else None
+        self._entries, self._served = self._lap(), False
+        self._start = None if self.settings.listeners else 0.0
+        self._timer = self.create_timer(0.001 if self._reader.live else 1 / self._reader.rate(self._lead), self._tick)
 
-    def _recorded(self, camera: Camera | None) -> Iterator[Callable[[bool], Frame]]:
-        sequences = open_dataset(self.settings.source, camera)
-        return itertools.cycle(partial(sequence.frame, number) for sequence in sequences for number in sequence.numbers)
+    def _lap(self) -> Iterator[Entry]:
+        return self._reader.entries(self._lead, ["image"] if self._render else [])
 
-    def _publish(self) -> None:
-        with self.skipping_bad_frames():
-            frame = next(self._readers)(self._image.wanted)
-            assert frame.depth is not None
-            header = Header(stamp=self.get_clock().now().to_msg(), frame_id=CAMERA_FRAME)
-            # Depth goes last, so that what belongs with it is there when it arrives.
-            info = camera_message(frame.camera, header)
-            self._info.publish(info)
-            if frame.pose is not None:
-                self._pose.publish(frame.pose, header.stamp)
-            if frame.image is not None:
-                self._image.publish(image_message(frame.image, header))
-            self._depth.publish(image_message(frame.depth, header))
-            self.finished(info)
+    def _tick(self) -> None:
+        if self._start is None:
+            heard = self.count_subscribers(self.resolve_topic_name(self._topic)) >= self.settings.listeners
+            if heard and self.count_publishers(self.resolve_topic_name("estimate/camera_info")):
+                self._start = time.monotonic() + _SETTLE_SECONDS
+        elif time.monotonic() >= self._start and (entry := next(self._entries, None) or self._at_end()):
+            with self.skipping_bad_frames():
+                self._publish(entry)
+
+    def _at_end(self) -> Entry | None:
+        if not self._served:
+            raise InputError(f"{self._reader.name} gave no usable frame")
+        if self.settings.loop:
+            self._entries = self._lap()
+            return next(self._entries)
+        self._timer.cancel()
+        self.every(_DRAIN_SECONDS, lambda: setattr(self, "done", True))
+        return None
+
+    def _publish(self, entry: Entry) -> None:
+        streams: list[Stream] = [self._lead, "image"] if self._render and self._render.wanted else [self._lead]
+        loaded = entry.load(streams)
+        frame = self._framing(loaded)
+        pixels = frame.depth if self._lead == "depth" else frame.image
+        assert pixels is not None
+        header = Header(stamp=self.get_clock().now().to_msg(), frame_id=CAMERA_FRAME)
+        # The frame goes last, so that what belongs with it is there when it arrives.
+        info = camera_message(loaded.camera if self._lead == "depth" else frame.camera, header)
+        self._info.publish(info)
+        if self._pose and frame.pose is not None:
+            self._pose.publish(frame.pose, header.stamp)
+        if self._render and frame.image is not None:
+            self._render.publish(image_message(frame.image, header))
+        self._main.publish(image_message(pixels, header))
+        self._served = True
+        self.finished(info)
 
     def silence(self) -> str:
         if self.get_parameter("use_sim_time").value and not self.count_publishers("/clock"):
             return "use_sim_time is true, but nobody publishes /clock"
-        return ""
+        return "waiting for the other nodes" if self._start is None else ""

@@ -13,10 +13,12 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from transformers import Dinov2Config, Dinov2Model
 
-from sim2real_ros import DepthEstimator, Translator
+from sim2real_ros import DepthEstimator, Translator, cli
 from sim2real_ros.errors import BundleError, InputError
+from sim2real_ros.io.inputs import open_input
 from training import export
 from training.__main__ import main
+from training.data.pairs import Pairs
 from training.loop import TrainingStoppedError, train
 from training.recipes import RECIPES
 from training.recipes.realtime_depth import DepthRecipe
@@ -161,3 +163,15 @@ def test_missing_data_fails_before_anything_is_written(tmp_path):
         with pytest.raises(InputError, match=cause):
             main(["realtime-translator", "--out", str(tmp_path / "run"), *more])
     assert not list(tmp_path.iterdir())
+
+
+def test_training_reads_back_what_translate_wrote(tmp_path):
+    assert cli.main(["translate", "sim", str(tmp_path / "pairs"), "--frames", "1", "--width", "64"]) == 0
+    (entry,) = open_input(tmp_path / "pairs").entries("depth")
+    written = entry.load(["image", "depth"])
+    image, depth, rays = Pairs(str(tmp_path / "pairs"), 64, 10, torch.device("cpu")).sample(1)
+    np.testing.assert_allclose(image[0].permute(1, 2, 0), written.image / 255, atol=1e-6)
+    np.testing.assert_array_equal(depth[0, 0], written.depth)
+    np.testing.assert_array_equal(rays[0].permute(1, 2, 0), written.camera.rays)
+    main(smoke("realtime-depth", tmp_path / "run", "--pairs", tmp_path / "pairs"))
+    assert steps_in(tmp_path / "run/weights.safetensors") == 12

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from sim2real_ros.errors import InputError
-from sim2real_ros.io.datasets import open_dataset
+from sim2real_ros.io.inputs import open_input
 
 RAW = np.array([[0, 65535, 32640], [6528, 6528, 6528]], np.uint16)
 RED = np.full((2, 3, 3), (0, 0, 255), np.uint8)
@@ -21,7 +21,7 @@ def test_c3vd(tmp_path, names):
         for name, pixels in zip(names, (RAW, RED), strict=True):
             write(tmp_path / "cecum" / name.format(number), pixels)
     (tmp_path / "cecum/pose.txt").write_text(POSE * 11, encoding="utf-8-sig")
-    (sequence,) = open_dataset(tmp_path)
+    (sequence,) = open_input(tmp_path).sequences
     frame = sequence.frame(10)
     assert sequence.numbers == [2, 10]
     np.testing.assert_allclose(frame.depth[0], [np.nan, np.inf, 0.1 * 32640 / 65535], rtol=1e-6)
@@ -31,7 +31,7 @@ def test_c3vd(tmp_path, names):
 
     (tmp_path / "cecum/pose.txt").write_text(POSE * 3)
     with pytest.raises(InputError, match="only 3 poses"):
-        open_dataset(tmp_path)
+        open_input(tmp_path)
 
 
 def test_simcol3d(tmp_path):
@@ -39,7 +39,7 @@ def test_simcol3d(tmp_path):
         write(tmp_path / f"Frames_{name}/Depth_0000.png", RAW)
     (tmp_path / "SavedPosition_S2.txt").write_text("1 2 3\n")
     (tmp_path / "SavedRotationQuaternion_S2.txt").write_text("0 0 0.70710678 0.70710678\n")
-    first, second = open_dataset(tmp_path)
+    first, second = open_input(tmp_path).sequences
     assert (first.name, second.name) == ("Frames_S2", "Frames_S10")
     np.testing.assert_allclose(first.frame(0).depth[1], 0.02, rtol=1e-6)
     np.testing.assert_allclose(
@@ -48,13 +48,27 @@ def test_simcol3d(tmp_path):
     assert second.frame(0).pose is None
 
 
+def test_the_usual_splits(tmp_path):
+    for name in ("cecum_t1_a", "cecum_t1_b", "desc_t4_a"):
+        for number in range(4):
+            write(tmp_path / name / f"{number:04}_depth.tiff", RAW)
+
+    def frames(split):
+        return {sequence.name: sequence.numbers for sequence in open_input(tmp_path, split=split).sequences}
+
+    assert frames("test") == {"cecum_t1_a": [0, 1, 2, 3], "desc_t4_a": [2, 3]}
+    assert frames("train") == {"cecum_t1_b": [0, 1, 2, 3], "desc_t4_a": [0, 1]}
+    with pytest.raises(InputError, match="test split"):
+        open_input(tmp_path / "cecum_t1_b", split="test")
+
+
 def test_a_folder_without_frames_is_refused(tmp_path):
-    with pytest.raises(InputError, match="holds no"):
-        open_dataset(tmp_path)
+    with pytest.raises(InputError, match="holds no bag, no dataset and no images"):
+        open_input(tmp_path)
 
 
 def test_c3vd_depth_warps_onto_a_later_frame(data):
-    (sequence,) = open_dataset(data / "c3vd")
+    (sequence,) = open_input(data / "c3vd").sequences
     first, later = sequence.frame(0), sequence.frame(30)
     relative = np.linalg.inv(later.pose) @ first.pose
     points = (
@@ -63,3 +77,11 @@ def test_c3vd_depth_warps_onto_a_later_frame(data):
     pixels = np.nan_to_num(later.camera.project(points), nan=-9).astype(np.float32)
     seen = cv2.remap(later.depth, pixels, None, cv2.INTER_LINEAR, borderValue=np.nan)
     assert 1000 * np.nanmedian(np.abs(seen - points[..., 2])) <= 0.002
+
+
+def test_full_size_c3vd_agrees_with_its_shrunk_copy(data):
+    (full,), (shrunk,) = (open_input(data / name).sequences for name in ("c3vd_full_size", "c3vd"))
+    large, small = full.frame(full.numbers[0]), shrunk.frame(full.numbers[0])
+    assert large.image.shape == (1080, 1350, 3)
+    np.testing.assert_allclose(large.depth[1::3, 1::3], small.depth, atol=2e-6)
+    np.testing.assert_allclose(large.camera.rays[1::3, 1::3], small.camera.rays, atol=1e-6)

@@ -4,7 +4,7 @@ import pytest
 from sim2real_ros import Camera
 from sim2real_ros.errors import FrameError
 from sim2real_ros.evaluation.metrics import score_depth
-from sim2real_ros.io.datasets import open_dataset
+from sim2real_ros.io.inputs import open_input
 from sim2real_ros.sim import Simulator
 
 
@@ -15,7 +15,7 @@ def mean_rmse(estimator, frames, max_depth):
 
 
 def test_c3vd(estimator, data):
-    (sequence,) = open_dataset(data / "c3vd")
+    (sequence,) = open_input(data / "c3vd").sequences
     assert mean_rmse(estimator, sequence, sequence.max_depth) <= 4.0
 
 

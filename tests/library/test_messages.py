@@ -1,3 +1,4 @@
+import struct
 from types import SimpleNamespace
 
 import cv2
@@ -96,3 +97,12 @@ def test_camera_info_is_cropped_and_scaled_to_the_image():
     info.k = [0] * 9
     with pytest.raises(FrameError, match="`camera` argument"):
         decode_camera(info, 100, 50)
+
+
+def test_compressed_float_depth():
+    depth, factor, offset = np.array([[0.01, 0.05], [0.2, np.nan]]), 110.0, -10.0
+    rounded = np.nan_to_num(factor / depth + offset).round().astype(np.uint16)
+    data = struct.pack("<iff", 0, factor, offset) + cv2.imencode(".png", rounded)[1].tobytes()
+    np.testing.assert_allclose(
+        decode_depth(SimpleNamespace(format="32FC1; compressedDepth png", data=data)), depth, rtol=1e-3
+    )

@@ -33,6 +33,7 @@ def test_each_source_starts_its_nodes(source, nodes):
         ({"rate": "fast"}, "rate:=fast"),
         ({"depth_scale": "0.001"}, "no effect"),
         ({"source": "image", "translator": "mine"}, "no effect"),
+        ({"source": "depth", "depth_topic": "a b"}, "ROS name"),
         ({"namespace": "my scope"}, "ROS name"),
         ({"params_file": "absent.yaml"}, "no such file"),
         ({"discovery": "everywhere"}, "localhost or environment"),
@@ -40,7 +41,7 @@ def test_each_source_starts_its_nodes(source, nodes):
 )
 def test_an_argument_takes_effect_or_is_refused(arguments, cause):
     with pytest.raises(InputError, match=cause):
-        describe(arguments)
+        describe(arguments, sys.executable)
 
 
 def test_traffic_stays_on_this_machine_unless_asked(monkeypatch):
@@ -63,7 +64,8 @@ def test_a_video_keeps_real_time_and_is_never_overwritten(tmp_path, capsys):
     for index in range(10):
         video.write(np.full((33, 65, 3), 20 * index, np.uint8), 100 + index / 10)
     video.close()
-    assert cv2.VideoCapture(str(video.path)).get(cv2.CAP_PROP_FRAME_COUNT) == 28
+    assert cv2.VideoCapture(str(video.path)).get(cv2.CAP_PROP_FRAME_COUNT) == 10
+    assert cv2.VideoCapture(str(video.path)).get(cv2.CAP_PROP_FPS) == pytest.approx(10, rel=0.1)
     before = video.path.read_bytes()
     assert main(["run", "--video", str(video.path)]) == 2
     assert "exists already" in capsys.readouterr().err

@@ -5,7 +5,7 @@ import pytest
 from sim2real_ros import Camera
 from sim2real_ros.errors import FrameError, InputError
 from sim2real_ros.inference.repair import repaired, stair_step
-from sim2real_ros.io.datasets import open_dataset
+from sim2real_ros.io.inputs import open_input
 
 
 def grey(image):
@@ -38,27 +38,28 @@ def test_texture_stays_on_the_wall_given_a_pose(translator):
     assert correlation(before[16:-16, 16:-16], after[16:-16, 16:-16]) < 0.4
 
 
-def contour_contrast(image, depth):
-    """How much darker the image is on the steps between plateaus than beside them, in grey levels."""
-    step = stair_step(depth)
-    rise = cv2.morphologyEx(depth, cv2.MORPH_GRADIENT, np.ones((3, 3)))
-    gentle = cv2.dilate(rise, np.ones((9, 9))) < 1.5 * step
-    detail = grey(image) - cv2.GaussianBlur(grey(image), (0, 0), 4)
-    return abs(detail[gentle & (rise > 0)].mean() - detail[gentle & (rise == 0)].mean())
+def contour_contrast(translator, frame, depth):
+    """How much faster brightness changes on the steps between plateaus than between the steps."""
+    image = grey(translator(depth, frame.camera, frame.pose, specularity=0, vessels=0))
+    rise, change = (cv2.morphologyEx(x, cv2.MORPH_GRADIENT, np.ones((3, 3))) for x in (depth, image))
+    gentle = cv2.dilate(rise, np.ones((9, 9))) < 1.5 * stair_step(depth)
+    plateaus = cv2.blur((rise == 0).astype(np.float32), (15, 15))
+    mixed = gentle & (plateaus > 0.3) & (plateaus < 0.9)
+    return change[mixed & (rise > 0)].mean() / change[mixed & (rise == 0)].mean()
 
 
 def test_rounded_depth_draws_no_contours(translator, frame, monkeypatch):
     rounded = np.round(frame.depth, 3)
     assert stair_step(rounded) == pytest.approx(0.001, rel=0.01)
     assert stair_step(frame.depth) == 0
-    assert contour_contrast(translator(rounded, frame.camera, frame.pose), rounded) < 0.7
+    assert contour_contrast(translator, frame, rounded) < 1.15
     monkeypatch.setattr("sim2real_ros.inference.repair.stair_step", lambda depth: 0)
-    assert contour_contrast(translator(rounded, frame.camera, frame.pose), rounded) > 3
+    assert contour_contrast(translator, frame, rounded) > 1.5
 
 
 def test_simcol3d_draws_no_contours(translator, data):
-    for frame in open_dataset(data / "simcol3d")[0]:
-        assert contour_contrast(translator(frame.depth, frame.camera), frame.depth) < 0.7
+    for frame in open_input(data / "simcol3d").sequences[0]:
+        assert contour_contrast(translator, frame, frame.depth) < 1.15
 
 
 def test_smoothing_steps_keeps_an_edge():

@@ -10,7 +10,7 @@ from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from std_msgs.msg import Header
 
-from sim2real_ros.nodes import depth_estimator, evaluator, preview, source, translator
+from sim2real_ros.nodes import depth_estimator, preview, source, translator
 from sim2real_ros.nodes.outlets import cloud_message, pose_message, transform_message
 from sim2real_ros.resources import resource
 
@@ -33,11 +33,11 @@ def test_depth_from_a_camera(peer, estimator, frame, compressed):
         message = image_of(image[..., ::-1], peer.header(), "bgr8")
     outputs = [peer.collect(f"estimate/{name}") for name in ("depth", "confidence")]
     outputs += [peer.collect("estimate/points", PointCloud2), peer.collect("estimate/camera_info", CameraInfo)]
-    peer.start("depth_estimator", input="camera", camera="colonoscope", backend="cpu")
+    peer.start("depth_estimator", input="camera", camera="simcol3d", backend="cpu")
     peer.until(lambda: all(outputs), lambda: publisher.publish(message))
 
     depth, confidence, cloud, _ = latest = [messages[-1] for messages in outputs]
-    expected = estimator(image, frame.camera)
+    expected = estimator(image, frame.camera.preset("simcol3d"))
     assert all((m.header, m.width, m.height) == (message.header, 320, 240) for m in latest)
     np.testing.assert_allclose(pixels_of(depth), expected.depth, rtol=1e-4)
     np.testing.assert_allclose(pixels_of(confidence), expected.confidence, atol=1e-4)
@@ -61,8 +61,8 @@ def test_a_flat_wall_comes_out_flat(camera):
     shape = (camera.height, camera.width)
     cloud = cloud_message(camera.points(np.full(shape, 0.03, np.float32)), np.zeros((*shape, 3), np.uint8), Header())
     points = np.frombuffer(cloud.data, POINT)["xyz"].reshape(*shape, 3)
-    np.testing.assert_allclose(points[..., 2], 0.03, rtol=1e-6)
-    np.testing.assert_allclose(camera.project(points[7, 5]), [5, 7], atol=0.01)
+    np.testing.assert_allclose(points[camera.covered][:, 2], 0.03, rtol=1e-6)
+    np.testing.assert_allclose(camera.project(points[17, 15]), [15, 17], atol=0.01)
 
 
 def test_the_evaluator_pairs_by_stamp(peer):
@@ -135,7 +135,6 @@ def test_the_parameter_file_holds_the_defaults():
         "source": source.SourceSettings,
         "translator": translator.TranslatorSettings,
         "depth_estimator": depth_estimator.EstimatorSettings,
-        "evaluator": evaluator.EvaluatorSettings,
         "preview": preview.PreviewSettings,
     }
     stored = yaml.safe_load((resource("launch") / "pipeline.yaml").read_text())

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from sim2real_ros.errors import InputError
-from sim2real_ros.io.image_files import IMAGE_SUFFIXES, read_image
+from sim2real_ros.io.image_files import IMAGE_SUFFIXES, find_images, read_image
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ MAX_FRAMES = 20_000
 
 def read_frames(folder: Path, size: int) -> Tensor:
     """Nx3xSxS uint8: the central square of every image under `folder`, or of `MAX_FRAMES` spread evenly among them."""
-    paths = sorted(path for path in folder.expanduser().rglob("[!.]*") if path.suffix.lower() in IMAGE_SUFFIXES)
+    paths = find_images(folder.expanduser())
     if len(paths) > MAX_FRAMES:
         log.warning("using %d of the %d images in %s", MAX_FRAMES, len(paths), folder)
         paths = [paths[index * len(paths) // MAX_FRAMES] for index in range(MAX_FRAMES)]

@@ -21,6 +21,7 @@ from sim2real_ros.networks.wall_texture import WallTexture
 from training import losses
 from training.data import appearance
 from training.data.degrade import degraded
+from training.data.pairs import Pairs
 from training.data.tissue import draw_tile
 from training.data.views import Views, random_poses
 from training.recipe import Average, Method, Recipe
@@ -34,6 +35,10 @@ class DepthSettings(LoopSettings):
     translator: str = "realtime-translator"
     """The real-time translator that makes some of the images: a name or a bundle's folder."""
     translated_share: float = Field(0.3, ge=0, lt=1)
+    pairs: str | None = None
+    """Your own images with depth, to learn from too: a dataset or bag, such as `sim2real translate` writes."""
+    pairs_share: float = Field(0.5, gt=0, lt=1)
+    """Their share of each batch."""
     size: int = Field(256, ge=32, le=1024, multiple_of=32)
     views: int = Field(32768, ge=8)
     """How many depth maps to cast. Each takes 4 bytes a pixel on the training device."""
@@ -53,7 +58,7 @@ class DepthRecipe(Recipe[DepthSettings]):
     """An image and its camera's rays to depth and confidence, in real time."""
 
     name = "realtime-depth"
-    data = "the simulator's depth, as randomised renders and as the --translator's images"
+    data = "the simulator's depth, as randomised renders and as the --translator's images, and any --pairs"
     presets: ClassVar[dict[str, Any]] = {
         "bundled": DepthSettings(steps=12000, batch_size=96, learning_rate=3e-3, checkpoint_every=2000),
         "cpu": DepthSettings(steps=16000, batch_size=16, learning_rate=2e-3, views=8192, checkpoint_every=500),
@@ -75,6 +80,7 @@ class DepthRecipe(Recipe[DepthSettings]):
         super().__init__(settings, accelerator)
         device = accelerator.device
         self._translator = _load_translator(settings.translator).to(device) if settings.translated_share else None
+        self._pairs = Pairs(settings.pairs, settings.size, settings.views, device) if settings.pairs else None
         self._texture = WallTexture().to(device)
         self._texture.tile.copy_(draw_tile(settings.seed + 1))
         self._views = Views(2 * settings.seed, settings.views, settings.size, _WALL_SHARE, device)
@@ -101,9 +107,18 @@ class DepthRecipe(Recipe[DepthSettings]):
             image = torch.cat([result.image.clamp(0, 1) * result.valid, image])
         return degraded(image)
 
+    def _batch(self) -> list[Tensor]:
+        size = self.settings.batch_size
+        given = max(1, int(size * self.settings.pairs_share)) if self._pairs else 0
+        depth, rays = self._views.sample(size - given)
+        parts = [(*self._pictures(depth, rays), depth, rays)]
+        if self._pairs:
+            image, depth, rays = self._pairs.sample(given)
+            parts.append((*degraded(image), depth, rays))
+        return [torch.cat(tensors) for tensors in zip(*parts, strict=True)]
+
     def step(self, step: int) -> dict[str, Tensor]:
-        depth, rays = self._views.sample(self.settings.batch_size)
-        image, seen = self._pictures(depth, rays)
+        image, seen, depth, rays = self._batch()
         valid = (depth > 0).float()
         truth = torch.log((depth / rays[:, 2:].clamp(min=0.01)).clamp(1e-3, 0.25) / TYPICAL_RANGE)
         estimate, log_error = self._predict(image, rays)

@@ -39,7 +39,7 @@ class TranslatorSettings(LoopSettings):
     structure_weight: float = Field(1.0, ge=0)
     colour_weight: float = Field(3.0, ge=0)
     shift_weight: float = Field(5.0, ge=0)
-    blemish_weight: float = Field(40.0, ge=0)
+    blemish_weight: float = Field(150.0, ge=0)
 
 
 class TranslatorRecipe(Recipe[TranslatorSettings]):

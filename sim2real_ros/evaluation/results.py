@@ -1,0 +1,67 @@
+"""An evaluation on disk: metrics.json and frames.csv."""
+
+from __future__ import annotations
+
+import csv
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from sim2real_ros.errors import InputError
+from sim2real_ros.evaluation.evaluate import Run
+
+FORMAT_VERSION = 1
+_TEXT_COLUMNS = ("run", "sequence", "frame")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+
+def flattened(summary: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each figure under its dotted name."""
+    for key, value in summary.items():
+        yield from flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+
+
+def write_results(folder: Path, source: str, runs: Sequence[Run]) -> None:
+    """The first run's figures also stand at the top of metrics.json."""
+    listed = [{"name": run.name, **run.summary} for run in runs]
+    metrics = {"format_version": FORMAT_VERSION, "input": source, **listed[0], "runs": listed}
+    (folder / "metrics.json").write_text(json.dumps(metrics, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+    columns = list({"run": None} | {column: None for run in runs for row in run.rows for column in row})
+    with (folder / "frames.csv").open("w", newline="", encoding="utf-8", errors="replace") as file:
+        writer = csv.DictWriter(file, columns)
+        writer.writeheader()
+        for run in runs:
+            writer.writerows(
+                {key: _cell(value) for key, value in (row | {"run": run.name}).items()} for row in run.rows
+            )
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        # A spreadsheet would run it as a formula.
+        return f"'{value}" if value.lstrip(" ").startswith(_FORMULA_STARTS) else value
+    return f"{value:.6g}" if isinstance(value, float) else value
+
+
+def read_results(folder: Path) -> list[Run]:
+    """An earlier evaluation's runs, named after their folder."""
+    try:
+        metrics = json.loads((folder / "metrics.json").read_bytes())
+        if metrics["format_version"] != FORMAT_VERSION:
+            raise ValueError(f"it has format version {metrics['format_version']}; this release reads {FORMAT_VERSION}")
+        runs = {run["name"]: Run(f"{folder.resolve().name}: {run.pop('name')}", run, []) for run in metrics["runs"]}
+        with (folder / "frames.csv").open(newline="", encoding="utf-8-sig") as file:
+            for row in csv.DictReader(file):
+                parsed = {key: _parsed(key, cell) for key, cell in row.items() if cell}
+                if parsed:
+                    runs[parsed.pop("run")].rows.append(parsed)
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, csv.Error) as error:
+        raise InputError(f"cannot read {folder} as `sim2real eval` wrote it: {error!r}") from None
+    return list(runs.values())
+
+
+def _parsed(column: str, cell: str) -> Any:
+    if column in _TEXT_COLUMNS:
+        return cell.removeprefix("'")
+    return int(cell) if cell.isdecimal() else float(cell)

@@ -1,0 +1,179 @@
+"""A bag's files as topics of serialised messages, whatever their storage and compression."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import struct
+import tempfile
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path, PurePath
+from typing import Any
+
+import yaml
+import zstandard
+from mcap.exceptions import McapError
+from mcap.reader import SeekingReader
+from mcap.records import Channel, Message, Schema
+from mcap.stream_reader import StreamReader
+from rosbags import rosbag1, rosbag2
+from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys.store import Typestore
+
+from sim2real_ros.errors import InputError
+from sim2real_ros.io.inputs import BAG_SUFFIXES
+from sim2real_ros.io.layouts import natural_order
+
+log = logging.getLogger(__name__)
+
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_MAX_RECORD_BYTES = 1 << 30
+
+
+@lru_cache(maxsize=1)
+def message_types() -> Typestore:
+    """The messages that we read have not changed since ROS 2 began, so a bag's own definitions are not needed."""
+    return get_typestore(Stores.ROS2_JAZZY)
+
+
+class _File(ABC):
+    counts: Counter[tuple[str, str]]
+    """Messages by topic and type."""
+
+    @abstractmethod
+    def messages(self, topic: str) -> Iterator[tuple[int, bytes]]:
+        """When each was recorded, and its bytes."""
+
+    def as_cdr(self, data: bytes, kind: str) -> bytes | memoryview:
+        if data[:4] == _ZSTD_MAGIC:
+            return zstandard.ZstdDecompressor().stream_reader(data).read(_MAX_RECORD_BYTES >> 2)
+        return data
+
+
+class _RosbagsFile(_File):
+    def __init__(self, path: Path) -> None:
+        self._ros1 = path.suffix == ".bag"
+        self._open = lambda: rosbag1.Reader(path) if self._ros1 else rosbag2.Reader(path)
+        self.counts = Counter()
+        with self._open() as reader:
+            for connection in reader.connections:
+                self.counts[connection.topic, connection.msgtype] += connection.msgcount
+
+    def messages(self, topic: str) -> Iterator[tuple[int, bytes]]:
+        with self._open() as reader:
+            if connections := [connection for connection in reader.connections if connection.topic == topic]:
+                yield from ((time, data) for _, time, data in reader.messages(connections))
+
+    def as_cdr(self, data: bytes, kind: str) -> bytes | memoryview:
+        return message_types().ros1_to_cdr(data, kind) if self._ros1 else super().as_cdr(data, kind)
+
+
+class _McapFile(_File):
+    """Through the `mcap` library, which can read a file that was cut off; rosbags needs its end."""
+
+    def __init__(self, path: Path, name: Path) -> None:
+        self._path, self.counts = path, Counter()
+        with path.open("rb") as file:
+            reader, summary = SeekingReader(file), None
+            with contextlib.suppress(Exception):  # What is read in place of a missing footer fails in any way at all.
+                summary = reader.get_summary()
+        self._indexed = bool(summary and summary.chunk_indexes and summary.statistics)
+        if summary and summary.statistics:
+            for key, channel in summary.channels.items():
+                kind = summary.schemas[channel.schema_id].name if channel.schema_id else ""
+                self.counts[channel.topic, kind] += summary.statistics.channel_message_counts.get(key, 0)
+        else:
+            self.counts.update((topic, kind) for topic, kind, _ in self._scan())
+            log.warning("%s has no index, as when a recording is cut off; reading its finished messages", name)
+
+    def _scan(self) -> Iterator[tuple[str, str, Message]]:
+        kinds, channels = {0: ""}, {}
+        with self._path.open("rb") as file, contextlib.suppress(McapError, struct.error, zstandard.ZstdError):
+            size = os.fstat(file.fileno()).st_size
+            for record in StreamReader(file, record_size_limit=_MAX_RECORD_BYTES).records:
+                if isinstance(record, Schema):
+                    kinds[record.id] = record.name
+                elif isinstance(record, Channel):
+                    channels[record.id] = (record.topic, kinds[record.schema_id])
+                elif isinstance(record, Message) and file.tell() < size:
+                    yield (*channels[record.channel_id], record)
+
+    def messages(self, topic: str) -> Iterator[tuple[int, bytes]]:
+        if not self._indexed:
+            yield from ((message.log_time, message.data) for name, _, message in self._scan() if name == topic)
+            return
+        with self._path.open("rb") as file:
+            reader = SeekingReader(file, record_size_limit=_MAX_RECORD_BYTES)
+            yield from ((message.log_time, message.data) for _, _, message in reader.iter_messages([topic]))
+
+
+class Bag:
+    """One storage file, or a folder of them in natural order."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._scratch = tempfile.TemporaryDirectory(prefix="sim2real-bag-")
+        self._files = [self._open(index, file) for index, file in enumerate(_storage_files(path))]
+        self.kinds: dict[str, str] = {}
+        self.counts: Counter[str] = Counter()
+        for file in self._files:
+            for (topic, kind), count in file.counts.items():
+                self.kinds[topic] = kind
+                self.counts[topic] += count
+
+    @contextlib.contextmanager
+    def _explained(self, path: Path) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Three libraries and SQLite, each with errors of its own.
+            raise InputError(f"cannot read the bag {path}: {error or type(error).__name__}") from None
+
+    def _open(self, index: int, path: Path) -> _File:
+        # rosbags goes by the suffix, and puts the name into an SQLite URI without quoting it.
+        plain = Path(self._scratch.name, str(index) + PurePath(path.name.lower().removesuffix(".zstd")).suffix)
+        with self._explained(path):
+            if path.suffix.lower() == ".zstd":
+                with path.open("rb") as packed, plain.open("wb") as unpacked:
+                    zstandard.ZstdDecompressor().copy_stream(packed, unpacked)
+            else:
+                plain.symlink_to(path.absolute())
+            return _McapFile(plain, path) if plain.suffix == ".mcap" else _RosbagsFile(plain)
+
+    def messages(self, topic: str) -> Iterator[tuple[int, Any]]:
+        """When each was recorded, and the message, which is None if it is damaged."""
+        count, kind = 0, self.kinds[topic]
+        with self._explained(self.path):
+            for file in self._files:
+                for time, data in file.messages(topic):
+                    count += 1
+                    try:
+                        message = message_types().deserialize_cdr(file.as_cdr(data, kind), kind)
+                    except Exception:  # The generated decoders fail in any way at all.
+                        message = None
+                    yield time, message
+        if count < self.counts[topic]:
+            raise InputError(
+                f"{self.path} is damaged: it lists {self.counts[topic]} messages on {topic} and gave {count}"
+            )
+
+
+def _storage_files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    names = {name for name in os.listdir(path) if name.lower().endswith(BAG_SUFFIXES) and not name.startswith(".")}
+    # The files are read themselves, since metadata.yaml is absent after a kill and can disagree with them.
+    if (metadata := path / "metadata.yaml").exists():
+        try:
+            listed = yaml.safe_load(metadata.read_bytes())["rosbag2_bagfile_information"]["relative_file_paths"]
+            names = {PurePath(name).name for name in listed}
+        except (yaml.YAMLError, KeyError, TypeError):
+            log.warning("%s is damaged; reading the files beside it", metadata)
+    if missing := sorted(name for name in names if not (path / name).is_file()):
+        raise InputError(f"the bag {path} lacks its file {', '.join(missing)}")
+    if not names:
+        raise InputError(f"the bag {path} has no storage files")
+    return [path / name for name in sorted(names, key=natural_order)]

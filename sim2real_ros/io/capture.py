@@ -1,0 +1,62 @@
+"""A V4L2 capture device, opened again whenever it comes back after an unplug."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Collection, Iterator
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from sim2real_ros.errors import FrameError, InputError
+from sim2real_ros.io.frame import Frame
+from sim2real_ros.io.reader import Entry, Reader, Stream
+from sim2real_ros.settings import InputSettings
+
+_RETRY_SECONDS = 0.25
+
+
+class CaptureReader(Reader):
+    description = "a capture device"
+    understands = ("camera", "whole_frame")
+    endless = live = True
+
+    def __init__(self, name: str, settings: InputSettings) -> None:
+        super().__init__(name, settings)
+        if not Path(name).exists():
+            there = ", ".join(sorted(map(str, Path("/dev").glob("video*")))) or "none"
+            raise InputError(f"there is no {name}; the capture devices are: {there}")
+
+    def _open(self) -> cv2.VideoCapture:
+        device = cv2.VideoCapture(self.name, cv2.CAP_V4L2)
+        # OpenCV would ask for 640x480 uncompressed. The driver grants the nearest that it has.
+        device.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
+        device.set(cv2.CAP_PROP_FRAME_WIDTH, 1920)
+        device.set(cv2.CAP_PROP_FRAME_HEIGHT, 1080)
+        device.set(cv2.CAP_PROP_BUFFERSIZE, 2)
+        return device
+
+    def entries(self, lead: Stream, others: Collection[Stream] = ()) -> Iterator[Entry]:
+        camera, device = self.lens(), self._open()
+        if not device.isOpened():
+            raise InputError(f"cannot open {self.name} for capture; is it in use, and are you in the group `video`?")
+
+        def load(pixels: np.ndarray | None, streams: Collection[Stream]) -> Frame:
+            if pixels is None:
+                raise FrameError("unplugged", f"{self.name} gives no frames; waiting for it to come back")
+            return Frame(camera, image=cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
+
+        try:
+            for index in itertools.count():
+                read, pixels = device.read()
+                if not read:
+                    device.release()
+                    time.sleep(_RETRY_SECONDS)
+                    if Path(self.name).exists():
+                        device = self._open()
+                yield Entry(self.name, str(index), time.time_ns(), partial(load, pixels if read else None))
+        finally:
+            device.release()

@@ -1,0 +1,37 @@
+"""The simulator as an input."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Iterator
+from functools import cached_property, partial
+
+from sim2real_ros.camera import Camera
+from sim2real_ros.io.frame import Frame
+from sim2real_ros.io.reader import Entry, Reader, Stream
+from sim2real_ros.settings import SimulatorSettings
+from sim2real_ros.sim import Simulator
+
+
+class SimulatedReader(Reader):
+    description = "the simulator"
+    understands = tuple(SimulatorSettings.model_fields)
+    streams, origin, bordered, endless = ("depth", "image"), "sim", False, True
+
+    @cached_property
+    def _simulator(self) -> Simulator:
+        camera = self.camera or Camera.preset("colonoscope")
+        width = self.settings.width or camera.width
+        # Casting through the lens that CameraInfo carries makes the two agree exactly.
+        return Simulator(
+            self.settings.seed, camera.resized(width, round(width * camera.height / camera.width)).for_ros()
+        )
+
+    def entries(self, lead: Stream, others: Collection[Stream] = ()) -> Iterator[Entry]:
+        simulator, rate = self._simulator, self.rate(lead)
+
+        def load(index: int, streams: Collection[Stream]) -> Frame:
+            return simulator.frame(index / rate, render="image" in streams)
+
+        name = f"seed {self.settings.seed}"
+        return (Entry(name, str(index), self.stamp(index, lead), partial(load, index)) for index in itertools.count())

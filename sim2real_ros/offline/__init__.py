@@ -1,0 +1,1 @@
+"""Running the models over a whole input, on every core."""

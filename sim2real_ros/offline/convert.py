@@ -1,0 +1,151 @@
+"""Turns an input into a dataset, bag or video in small parts, so that a run resumes and several ranks can share it."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import fcntl
+import itertools
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from sim2real_ros.errors import FrameError, InputError
+from sim2real_ros.io.atomic import drafted, refuse_existing, write_whole
+from sim2real_ros.io.frame import Frame
+from sim2real_ros.io.outputs import check_output_name, open_output
+from sim2real_ros.io.pairs import Contents
+from sim2real_ros.io.reader import Reader, Stream
+from sim2real_ros.offline.stream import Item, Skips, numbered, processed
+
+PART_FRAMES = 32
+_PRIMING_FRAMES = 8
+
+
+@dataclass(frozen=True)
+class Job:
+    reader: Reader
+    streams: list[Stream]
+    """What to read; the first leads."""
+    work: Callable[[Frame], Frame]
+    contents: Contents
+    identity: dict[str, object]
+    """All else that decides the result, so that a resumed run never mixes two."""
+    limit: int | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    frames: int
+    skipped: Skips
+
+
+def convert(
+    job: Job, out: Path, progress: Callable[[int, int | None], None] = lambda done, total: None
+) -> Outcome | None:
+    """Returns None on a rank that leaves the finishing to another."""
+    rank, ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    check_output_name(out)
+    refuse_existing(out)
+    if job.reader.live and ranks > 1:
+        raise InputError("several ranks cannot share a capture device")
+    entries, total = numbered(job.reader, job.streams, job.limit)
+    framing, size = _primed(job)
+    parts = _Parts(out, job, rank)
+    own_framing: dict[int, Callable[[Frame], Frame]] = {}
+
+    def frame_in_part(index: int, frame: Frame) -> Frame:
+        # Each part starts from the same state, so the result is the same however the parts are shared out.
+        if (number := index // PART_FRAMES) not in own_framing:
+            own_framing.clear()
+            own_framing[number] = framing if job.reader.live else copy.deepcopy(framing)
+        return own_framing[number](frame)
+
+    def is_mine(index: int) -> bool:
+        progress(index + 1, total)
+        return index // PART_FRAMES % ranks == rank and not parts.record(index // PART_FRAMES).exists()
+
+    items = processed((pair for pair in entries if is_mine(pair[0])), job.streams, frame_in_part, job.work)
+    for number, members in itertools.groupby(items, lambda item: item.index // PART_FRAMES):
+        parts.write(number, members, size)
+    return parts.finish(ranks)
+
+
+def _primed(job: Job) -> tuple[Callable[[Frame], Frame], tuple[int, int] | None]:
+    """Framing that has seen the input's start, and the size of the first good frame."""
+    framing, sizes, skips = job.reader.framing(), [], Skips()
+    for _, entry in numbered(job.reader, job.streams, job.limit)[0]:
+        try:
+            camera = framing(entry.load(job.streams)).camera
+            sizes.append((camera.width, camera.height))
+        except FrameError as error:
+            skips.note(entry, error)
+        if len(sizes) == (_PRIMING_FRAMES if job.reader.bordered else 1):
+            break
+    if not sizes:
+        raise skips.nothing_usable(job.reader.name)
+    return framing, sizes[0]
+
+
+class _Parts:
+    """The folder OUT.partial. A part counts once its record is there."""
+
+    def __init__(self, out: Path, job: Job, rank: int) -> None:
+        self._out, self._job, self._skips = out, job, Skips()
+        self._folder = out.resolve().with_name(out.resolve().name + ".partial")
+        self._folder.mkdir(parents=True, exist_ok=True)
+        source = Path(job.reader.name)
+        stored = {"input": str(source.resolve()), "changed": source.stat().st_mtime_ns} if source.exists() else {}
+        identity = json.dumps(
+            stored | job.identity | job.reader.settings.model_dump() | {"frames": job.limit}, indent=2
+        )
+        self._claim = self._folder / "job.json"
+        if not self._claim.exists() and not any(self._folder.glob("[!.j]*")):
+            write_whole(self._claim, identity.encode())
+        if not self._claim.exists() or self._claim.read_text(encoding="utf-8") != identity:
+            raise InputError(f"{self._folder} is another job's unfinished work; run that again, or remove it")
+        self._rank = rank
+        for stale in self._folder.glob(f"rank-{rank}-of-*"):
+            stale.unlink()
+
+    def record(self, number: int) -> Path:
+        return self._folder / f"{number:06}.json"
+
+    def _path(self, record: Path) -> Path:
+        return record.with_name(f"part-{record.stem}{self._out.suffix}")
+
+    def write(self, number: int, items: Iterable[Item[Frame]], size: tuple[int, int] | None) -> None:
+        path, before, frames = self._path(self.record(number)), self._skips.copy(), 0
+        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        with contextlib.closing(open_output(path, self._job.contents, size)) as output:
+            for item in items:
+                if isinstance(item.value, FrameError):
+                    self._skips.note(item.entry, item.value)
+                else:
+                    output.write(item.index, item.entry, item.value)
+                    frames += 1
+        write_whole(self.record(number), json.dumps([frames, self._skips - before]).encode(), durable=False)
+
+    def finish(self, ranks: int) -> Outcome | None:
+        """The last rank to come joins the parts."""
+        with (self._folder / "lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            (self._folder / f"rank-{self._rank}-of-{ranks}").touch()
+            if len(list(self._folder.glob(f"rank-*-of-{ranks}"))) < ranks:
+                return None
+            total, skips = 0, Skips()
+            with drafted(self._out) as draft, contextlib.closing(open_output(draft, self._job.contents)) as output:
+                for record in sorted(self._folder.glob("[0-9]*.json")):
+                    frames, skipped = json.loads(record.read_bytes())
+                    total += frames
+                    skips.update(skipped)
+                    if frames:
+                        output.append(self._path(record))
+                if not total:
+                    shutil.rmtree(self._folder)
+                    raise skips.nothing_usable(self._job.reader.name)
+        shutil.rmtree(self._folder)
+        return Outcome(total, skips)

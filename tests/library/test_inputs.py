@@ -1,0 +1,71 @@
+import itertools
+
+import cv2
+import numpy as np
+import pytest
+
+from sim2real_ros.errors import FrameError, InputError
+from sim2real_ros.io.inputs import open_input
+
+from ..feeds import frames_of
+
+
+def test_images_come_in_natural_order_and_say_which_lens(tmp_path, caplog):
+    for name in ("b/10.png", "b/9.PNG", "a/frame 2.jpg", "a/._frame 2.jpg"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(cv2.imencode(".png", np.zeros((4, 4), np.uint16))[1])
+    assert [entry.name for entry in open_input(tmp_path).entries("image")] == ["frame 2.jpg", "9.PNG", "10.png"]
+    assert caplog.text.count("typical colonoscope lens") == 1
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.avi", "MJPG"), ("my vidéo: 1.mp4", "mp4v")])
+def test_a_video_written_by_opencv(tmp_path, name, codec):
+    writer = cv2.VideoWriter(str(tmp_path / name), cv2.VideoWriter.fourcc(*codec), 25, (64, 48))
+    for index in range(10):
+        writer.write(np.full((48, 64, 3), (0, 100, 20 * index), np.uint8))
+    writer.release()
+    reader = open_input(tmp_path / name)
+    assert (reader.count("image"), reader.rate("image")) == (10, 25)
+    assert [entry.stamp for entry in reader.entries("image")] == [index * 40_000_000 for index in range(10)]
+    colours = [frame.image[9, 9] for frame in frames_of(tmp_path / name, "image")]
+    np.testing.assert_allclose(colours, [(20 * index, 100, 0) for index in range(10)], atol=6)
+
+
+def test_a_capture_device_is_opened_again_after_an_unplug(tmp_path, monkeypatch):
+    (device := tmp_path / "video0").symlink_to("/dev/null")
+
+    class Card:
+        """Like a real handle, it stays dead once its device has gone."""
+
+        def __init__(self, name, api):
+            self.alive = device.exists()
+
+        def read(self):
+            self.alive &= device.exists()
+            return (True, np.full((4, 4, 3), (1, 2, 3), np.uint8)) if self.alive else (False, None)
+
+        def set(self, *_):
+            return True
+
+        release = isOpened = set
+
+    monkeypatch.setattr(cv2, "VideoCapture", Card)
+    entries = open_input(device).entries("image")
+    assert next(entries).load(["image"]).image[0, 0].tolist() == [3, 2, 1]
+    device.unlink()
+    with pytest.raises(FrameError, match="come back"):
+        next(entries).load(["image"])
+    device.symlink_to("/dev/null")
+    assert list(itertools.islice(entries, 2))[-1].load(["image"]).image.any()
+
+
+def test_refusals(tmp_path):
+    cv2.imwrite(str(tmp_path / "a.png"), np.zeros((4, 4), np.uint8))
+    for source, settings, cause in (
+        (tmp_path / "absent", {}, "no such file"),
+        ("/dev/video99", {}, "there is no /dev/video99"),
+        (tmp_path, {"depth_topic": "a"}, "depth_topic has no effect on a folder of images"),
+        ("sim", {"seed": -1}, "seed"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            open_input(source, **settings)
