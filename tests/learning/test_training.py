@@ -161,7 +161,7 @@ def test_the_translator_learns_from_a_folder_and_frozen_features(tmp_path, caplo
 def test_missing_data_fails_before_anything_is_written(tmp_path):
     for more, cause in (([], "--clinical"), (["--clinical", str(tmp_path)], "readable images")):
         with pytest.raises(InputError, match=cause):
-            main(["realtime-translator", "--out", str(tmp_path / "run"), *more])
+            main(["realtime-translator", "--out", str(tmp_path / "run"), "--mixed-precision", "no", *more])
     assert not list(tmp_path.iterdir())
 
 

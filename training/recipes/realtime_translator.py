@@ -137,7 +137,7 @@ class TranslatorRecipe(Recipe[TranslatorSettings]):
         on_real, on_fake = zip(*(score.chunk(2) for score in scores), strict=True)
         figures["discriminator"] = losses.least_squares(on_real, 1) + losses.least_squares(on_fake, 0)
         self.descend("discriminator", figures["discriminator"])
-        return figures | {"spread": fake.std((2, 3)).mean() / real.std((2, 3)).mean()}
+        return figures | {"spread": fake.std((2, 3)).mean() / (real.std((2, 3)).mean() + 1e-6)}
 
     def _view(self, image: Tensor) -> tuple[Tensor, list[Tensor]]:
         """A random crop, so that the discriminator's grid falls differently each time, and its features."""
