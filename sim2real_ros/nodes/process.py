@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import importlib
 import json
@@ -50,6 +51,8 @@ class StopSignal:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, lambda *_: setattr(self, "received", True))
+                # `ros2 launch` repeats the terminal's Ctrl-C, which would kill Python while it tidies up.
+                atexit.register(signal.signal, number, signal.SIG_IGN)
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -56,9 +57,6 @@ class RecorderNode(PipelineNode[RecorderSettings]):
 
     def _listen(self, topic: str, camera: CameraInput, decode: Callable[[Any], tuple[np.ndarray, Camera]]) -> Inlet:
         def write(message: Any, now: int) -> None:
-            if not camera.known:
-                self.dropped += 1
-                return
             (pixels, lens), stamp, self._frame_id = decode(message), stamp_of(message), message.header.frame_id
             if topic != "estimate/confidence":
                 self._bag.camera(f"/{topic.partition('/')[0]}/camera_info", lens, stamp, now, self._frame_id)
@@ -66,7 +64,17 @@ class RecorderNode(PipelineNode[RecorderSettings]):
             if topic.endswith("depth") and topic.startswith("estimate"):
                 self.finished(message)
 
-        return Inlet(self, topic, Image, partial(self._record, write), depth=_QUEUE, counted=True)
+        waiting: deque[tuple[Any, int]] = deque()
+
+        def receive(message: Any = None) -> None:
+            # The first frames can come before their CameraInfo.
+            if message is not None:
+                waiting.append((message, time.time_ns()))
+            while waiting and (camera.known or len(waiting) > _QUEUE):
+                self._record(write, *waiting.popleft())
+
+        self.every(0.2, receive)
+        return Inlet(self, topic, Image, receive, depth=_QUEUE, counted=True)
 
     def _pose(self, message: PoseStamped, now: int) -> None:
         frames = (message.header.frame_id or WORLD_FRAME, self._frame_id or CAMERA_FRAME)
@@ -77,12 +85,12 @@ class RecorderNode(PipelineNode[RecorderSettings]):
         if all(s.hardware_id == "sim2real_ros" and s.name.rpartition("/")[0] == ours for s in message.status):
             self._bag.serialised("/diagnostics", "diagnostic_msgs/msg/DiagnosticArray", serialize_message(message), now)
 
-    def _record(self, write: Callable[[Any, int], None], message: Any) -> None:
+    def _record(self, write: Callable[[Any, int], None], message: Any, received: int = 0) -> None:
         if self._failure:
             return
         try:
             with self.skipping_bad_frames():
-                write(message, time.time_ns())
+                write(message, received or time.time_ns())
         except OSError as error:
             # The live pipeline goes on.
             self._failure = f"recording stopped: {error}. The frames so far are in {self.settings.path}"
