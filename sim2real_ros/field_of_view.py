@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import cv2
 import numpy as np
 
 from sim2real_ros.camera import Camera
+
+log = logging.getLogger(__name__)
 
 _SURVEY_WIDTH = 480
 _SMALLEST_SIDE = 64
@@ -182,4 +185,11 @@ class Framing:
         if self._shown is None or not np.array_equal(inside, self._shown[0]):
             mask = cv2.resize(inside, self._shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
             self._shown = (inside, self._everything if inside.all() else FieldOfView(mask))
+            if not inside.any():
+                _say_there_is_none()
         return self._shown[1]
+
+
+@cache
+def _say_there_is_none() -> None:
+    log.warning("a frame shows no endoscope picture, so it is all black and has no depth; `whole_frame` would keep it")

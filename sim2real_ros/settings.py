@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 
 class Settings(BaseModel):
@@ -42,6 +42,13 @@ class SimulatorSettings(CameraSettings):
     """The width of simulated frames, whose height follows the camera's shape. 0 is the camera's own size."""
     rate: float = Field(0.0, ge=0, le=1000)
     """Frames a second. 0 is the input's own rate, or 30 where it has none."""
+
+    @field_validator("rate")
+    @classmethod
+    def _not_too_slow(cls, rate: float) -> float:
+        if 0 < rate < 0.01:
+            raise ValueError("it must be at least 0.01")
+        return rate
 
 
 class BagSettings(DepthSettings, PoseSettings):

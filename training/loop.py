@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import cv2
-import numpy as np
 import torch
 from accelerate import Accelerator
 from accelerate.utils import set_seed
@@ -51,9 +50,7 @@ def train(kind: type[Recipe[Any]], settings: LoopSettings, out: Path, resume: bo
     with _journal(folder, record, start, settings.steps, accelerator.is_main_process) as journal:
         window: list[dict[str, Tensor]] = []
         for step in range(start, settings.steps):
-            # Seeding each step makes a resumed run the same as an unbroken one, with no generator state to store.
-            seeds = np.random.SeedSequence([settings.seed, step, accelerator.process_index])
-            torch.manual_seed(int(seeds.generate_state(1)[0]))
+            recipe.reseed(step)
             for optimizer in recipe.optimizers.values():
                 for group in optimizer.param_groups:
                     group["lr"] = group["peak_lr"] * _schedule(step, settings.steps)

@@ -6,6 +6,7 @@ import copy
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Generic, TypeVar
 
+import numpy as np
 import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
@@ -46,6 +47,11 @@ class Recipe(ABC, Generic[S]):
     @abstractmethod
     def manifest(cls, settings: S, training: Provenance) -> Manifest:
         """Describes `product` as a bundle."""
+
+    def reseed(self, number: int, purpose: int = 0) -> None:
+        """Seeding by step makes a resumed run the same as an unbroken one, with no generator state to store."""
+        seeds = np.random.SeedSequence([self.settings.seed, number, self.accelerator.process_index, purpose])
+        torch.manual_seed(int(seeds.generate_state(1)[0]))
 
     def prepare(self, name: str, module: nn.Module, **adamw: Any) -> nn.Module:
         """Gives `module` an optimiser and a place in checkpoints. Returns what to call for its own update."""

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 FAR = 1.0
-"""Metres. Depth beyond this, infinity included, is equally dark."""
+"""Metres. Depth from here on, infinity included, is beyond range."""
 _MAX_STEP = 0.002
 _PINHOLE = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
 
@@ -14,8 +14,10 @@ _PINHOLE = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
 def repaired(depth: np.ndarray, width: int, height: int) -> np.ndarray:
     """Float32 depth of the given size, zero where too much is missing to fill in."""
     step = stair_step(depth)
+    beyond = depth >= FAR
+    farthest = depth.max(where=depth < FAR, initial=0) if beyond.any() else 0
+    depth = np.minimum(depth, np.float32(farthest or FAR))
     # Interpolation spreads NaN, so no pixel is a blend of depth and no data.
-    depth = np.minimum(depth, np.float32(FAR))
     depth[depth <= 0] = np.nan
     if depth.shape != (height, width):
         depth = cv2.resize(depth, (width, height), interpolation=cv2.INTER_LINEAR)
@@ -25,6 +27,11 @@ def repaired(depth: np.ndarray, width: int, height: int) -> np.ndarray:
         depth = _filled(depth, missing)
     if step:
         depth = _without_steps(depth, step)
+    if farthest:
+        # The wall goes on where the range ends, so it recedes from there; a jump would show as a black patch.
+        beyond = cv2.resize(beyond.view(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        inward = cv2.distanceTransform(beyond, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) / (0.15 * width)
+        depth = np.minimum(depth * (1 + cv2.GaussianBlur(np.square(np.minimum(inward, 99)), (0, 0), 2)), FAR)
     if holes:
         depth[cv2.morphologyEx(missing.view(np.uint8), cv2.MORPH_OPEN, _PINHOLE).view(bool)] = 0
     return depth

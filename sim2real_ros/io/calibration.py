@@ -21,7 +21,7 @@ class _Calibration(BaseModel):
     image_width: int
     image_height: int
     camera_matrix: _Matrix
-    distortion_model: str = "plumb_bob"
+    distortion_model: str | None = None
     distortion_coefficients: _Matrix
 
 
@@ -30,11 +30,13 @@ def read_calibration(path: Path) -> Camera:
         if path.stat().st_size > _MAX_BYTES:
             raise InputError(f"it is larger than {_MAX_BYTES} bytes")
         file = _Calibration.model_validate(yaml.safe_load(path.read_bytes()) or {})
+        if file.distortion_model is None and len(file.distortion_coefficients.data) != 5:
+            raise InputError("it names no distortion_model, and only 5 coefficients imply one (plumb_bob)")
         return Camera.from_matrix(
             file.image_width,
             file.image_height,
             file.camera_matrix.data,
-            file.distortion_model,
+            (file.distortion_model or "plumb_bob").lower(),
             file.distortion_coefficients.data,
         )
     except (OSError, yaml.YAMLError, InputError, ValidationError) as error:

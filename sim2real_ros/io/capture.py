@@ -40,7 +40,7 @@ class CaptureReader(Reader):
         return device
 
     def entries(self, lead: Stream, others: Collection[Stream] = ()) -> Iterator[Entry]:
-        camera, device = self.lens(), self._open()
+        camera, device = self.lens, self._open()
         if not device.isOpened():
             raise InputError(f"cannot open {self.name} for capture; is it in use, and are you in the group `video`?")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
 from functools import partial
 from pathlib import Path
@@ -90,8 +91,8 @@ class DatasetReader(Reader):
 
 def _numbers(path: Path, columns: int) -> np.ndarray:
     try:
-        lines = path.read_text(encoding="utf-8-sig").replace(",", " ").splitlines()
-        table = np.loadtxt(lines, ndmin=2) if any(map(str.strip, lines)) else np.empty((0, 0))
+        lines = re.sub('[,;"]', " ", path.read_text(encoding="utf-8-sig")).splitlines()
+        table = np.loadtxt(lines, ndmin=2, comments=None) if any(map(str.strip, lines)) else np.empty((0, 0))
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {path}: {error}") from None
     if table.shape[1] != columns and table.size != columns:

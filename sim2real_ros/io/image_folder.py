@@ -26,7 +26,7 @@ class ImageFolderReader(Reader):
         return len(self._paths)
 
     def entries(self, lead: Stream, others: Collection[Stream] = ()) -> Iterator[Entry]:
-        camera = self.lens()
+        camera = self.lens
 
         def load(path: Path, streams: Collection[Stream]) -> Frame:
             return Frame(camera, image=read_image(path))

@@ -43,14 +43,14 @@ def _reader_for(source: str | Path) -> type[Reader]:
     if not path.exists():
         raise InputError(f"there is no such file or folder as {source}")
     names = [name.lower() for name in (os.listdir(path) if path.is_dir() else [path.name])]
-    if any(name.endswith(BAG_SUFFIXES) for name in names) or (path.is_dir() and "metadata.yaml" in names):
-        from sim2real_ros.io.bags.reader import BagReader
-
-        return BagReader
     if path.is_dir() and "dataset.json" in names:
         from sim2real_ros.io.pairs import PairsReader
 
         return PairsReader
+    if any(name.endswith(BAG_SUFFIXES) for name in names) or (path.is_dir() and "metadata.yaml" in names):
+        from sim2real_ros.io.bags.reader import BagReader
+
+        return BagReader
     if path.is_dir() and find_sequences(path):
         from sim2real_ros.io.datasets import DatasetReader
 

@@ -6,6 +6,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar, Literal
 
 from sim2real_ros.camera import Camera, find_camera
@@ -99,14 +100,12 @@ class Reader(ABC):
     def stamp(self, index: int, lead: Stream) -> int:
         return round(index * 1e9 / self.rate(lead))
 
+    @cached_property
     def lens(self) -> Camera:
         """The camera for images that bring none."""
         if self.camera is None:
-            log.warning(
-                "%s has no calibration, so it runs on a typical colonoscope lens; set `camera` to yours", self.name
-            )
-            self.camera = Camera.preset("colonoscope")
-        return self.camera
+            log.warning("%s has no calibration, so it runs on a typical colonoscope lens; set `camera`", self.name)
+        return self.camera or Camera.preset("colonoscope")
 
     def framing(self) -> Callable[[Frame], Frame]:
         """What every loaded frame goes through, in order: it blacks out a processor's borders and fits the camera."""

@@ -53,7 +53,7 @@ class VideoReader(Reader):
         return float(self._rate) if self._rate and self._rate <= 1000 else None
 
     def entries(self, lead: Stream, others: Collection[Stream] = ()) -> Iterator[Entry]:
-        camera, converter, lock = self.lens(), VideoReformatter(), threading.Lock()
+        camera, converter, lock = self.lens, VideoReformatter(), threading.Lock()
 
         def load(picture: av.VideoFrame | None, streams: Collection[Stream]) -> Frame:
             if picture is None:

@@ -50,6 +50,8 @@ def convert(
     rank, ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     check_output_name(out)
     refuse_existing(out)
+    if Path(job.reader.name).is_dir() and out.resolve().is_relative_to(Path(job.reader.name).resolve()):
+        raise InputError(f"{out} lies inside the input, and would be read as part of it; write it elsewhere")
     if job.reader.live and ranks > 1:
         raise InputError("several ranks cannot share a capture device")
     entries, total = numbered(job.reader, job.streams, job.limit)

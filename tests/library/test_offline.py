@@ -88,6 +88,7 @@ def test_refusals_leave_everything_as_it_was(simulated, tmp_path, frame, capsys)
         (("translate", simulated, simulated), "exists already"),
         (("eval", simulated, "--out", simulated), "exists already"),
         (("translate", tmp_path / "a.png", tmp_path / "out"), "has no true depth"),
+        (("depth", tmp_path, tmp_path / "out"), "inside the input"),
         (("translate", "sim", tmp_path / "out"), "--frames"),
         (("translate", simulated, tmp_path / "out.avi"), "cannot write .avi"),
         (("translate", simulated, tmp_path / "out", "--control", "style=99"), "style must be"),

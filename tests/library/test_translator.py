@@ -78,10 +78,13 @@ def test_small_holes_are_filled_and_large_ones_black(translator, frame, nothing)
     assert not translator(depth, frame.camera, frame.pose)[105:135, 25:55].any()
 
 
-def test_infinite_depth_is_dark(translator, frame):
-    depth = np.where(frame.depth > 0.04, np.inf, frame.depth)
-    far = cv2.erode(np.isinf(depth).view(np.uint8), np.ones((5, 5))).view(bool)
-    assert translator(depth, frame.camera, frame.pose)[far].mean() < 15
+def test_depth_beyond_range_fades_into_the_dark(translator, frame):
+    depth = np.where(frame.depth > np.percentile(frame.depth, 80), np.inf, frame.depth)
+    inward = cv2.distanceTransform(np.isinf(depth).view(np.uint8), cv2.DIST_L2, 5)
+    whole, clipped = (grey(translator(x, frame.camera, frame.pose, specularity=0)) for x in (frame.depth, depth))
+    rim = (inward > 0) & (inward < 3)
+    assert clipped[rim].mean() > 0.8 * whole[rim].mean()
+    assert clipped[inward > 0.8 * inward.max()].mean() < 0.5 * clipped[rim].mean()
 
 
 @pytest.mark.parametrize("size", [(2, 2), (100, 37), (641, 480), (1920, 1080)])

@@ -107,11 +107,17 @@ class Views:
     def sample(self, count: int) -> tuple[Tensor, Tensor]:
         """Random views, mirrored at random and a little larger or smaller."""
         depth, rays = self[torch.randint(len(self.depth), (count,), device=self.depth.device)]
-        for axis, flip in enumerate(torch.rand(2) < 0.5):
-            if flip:
-                depth, rays = depth.flip(-1 - axis), rays.flip(-1 - axis)
-                rays[:, axis] *= -1
+        rays, depth = mirrored(rays, depth)
         return depth * torch.empty_like(depth[..., :1, :1]).uniform_(0.9, 1.3), rays
+
+
+def mirrored(rays: Tensor, *maps: Tensor) -> list[Tensor]:
+    """The rays and the maps, with the whole batch mirrored left to right and top to bottom at random."""
+    axes = [axis for axis, flip in enumerate(torch.rand(2) < 0.5) if flip]
+    rays, *flipped = (x.flip([-1 - axis for axis in axes]) for x in (rays, *maps))
+    for axis in axes:
+        rays[:, axis] *= -1
+    return [rays, *flipped]
 
 
 def random_poses(count: int, device: torch.device) -> Tensor:

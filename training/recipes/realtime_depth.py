@@ -23,11 +23,12 @@ from training.data import appearance
 from training.data.degrade import degraded
 from training.data.pairs import Pairs
 from training.data.tissue import draw_tile
-from training.data.views import Views, random_poses
+from training.data.views import Views, mirrored, random_poses
 from training.recipe import Average, Method, Recipe
 from training.settings import LoopSettings, Width
 
 _WALL_SHARE = 0.25
+_STOCK_BATCHES = 16
 _SCORED_RANGE = 0.2
 
 
@@ -39,6 +40,8 @@ class DepthSettings(LoopSettings):
     """Your own images with depth, to learn from too: a dataset or bag, such as `sim2real translate` writes."""
     pairs_share: float = Field(0.5, gt=0, lt=1)
     """Their share of each batch."""
+    echoes: int = Field(3, ge=1)
+    """How often a picture is shown, on average. Making one takes twice as long as learning from it."""
     size: int = Field(256, ge=32, le=1024, multiple_of=32)
     views: int = Field(32768, ge=8)
     """How many depth maps to cast. Each takes 4 bytes a pixel on the training device."""
@@ -61,7 +64,15 @@ class DepthRecipe(Recipe[DepthSettings]):
     data = "the simulator's depth, as randomised renders and as the --translator's images, and any --pairs"
     presets: ClassVar[dict[str, Any]] = {
         "bundled": DepthSettings(steps=12000, batch_size=96, learning_rate=3e-3, checkpoint_every=2000),
-        "cpu": DepthSettings(steps=16000, batch_size=16, learning_rate=2e-3, views=8192, checkpoint_every=500),
+        "cpu": DepthSettings(
+            steps=28000,
+            batch_size=16,
+            learning_rate=2e-3,
+            size=192,
+            views=12288,
+            validation_views=256,
+            checkpoint_every=2000,
+        ),
         "smoke": DepthSettings(
             steps=12,
             batch_size=4,
@@ -86,6 +97,9 @@ class DepthRecipe(Recipe[DepthSettings]):
         self._views = Views(2 * settings.seed, settings.views, settings.size, _WALL_SHARE, device)
         # Training pools have even seeds, so every run validates on the same unseen colons.
         self._held_out = Views(1, settings.validation_views, settings.size, _WALL_SHARE, device)
+
+        self._stock: list[Tensor] = []
+        self._stock_number = -1
 
         self._network = RealtimeDepth(settings.widths, settings.blocks)
         self._predict = self.prepare("depth", Method(self._network, "predict"), betas=(0.9, 0.98), weight_decay=0.05)
@@ -117,8 +131,20 @@ class DepthRecipe(Recipe[DepthSettings]):
             parts.append((*degraded(image), depth, rays))
         return [torch.cat(tensors) for tensors in zip(*parts, strict=True)]
 
+    def _echoed(self, step: int) -> list[Tensor]:
+        """A batch from a stock of pictures. The stock depends on its number alone, so a resumed run has the same."""
+        number = step // (_STOCK_BATCHES * self.settings.echoes)
+        if number != self._stock_number:
+            with torch.random.fork_rng([self.accelerator.device] if self.accelerator.device.type == "cuda" else []):
+                self.reseed(number, purpose=1)
+                self._stock = [torch.cat(x) for x in zip(*(self._batch() for _ in range(_STOCK_BATCHES)), strict=True)]
+            self._stock_number = number
+        index = torch.randperm(len(self._stock[0]), device=self.accelerator.device)[: self.settings.batch_size]
+        image, seen, depth, rays = (x[index] for x in self._stock)
+        return mirrored(rays, image, seen, depth)
+
     def step(self, step: int) -> dict[str, Tensor]:
-        image, seen, depth, rays = self._batch()
+        rays, image, seen, depth = self._echoed(step)
         valid = (depth > 0).float()
         truth = torch.log((depth / rays[:, 2:].clamp(min=0.01)).clamp(1e-3, 0.25) / TYPICAL_RANGE)
         estimate, log_error = self._predict(image, rays)

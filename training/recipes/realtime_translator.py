@@ -36,9 +36,9 @@ class TranslatorSettings(LoopSettings):
     styles: int = Field(12, ge=1)
     discriminator_width: Width = 64
     feature_weight: float = Field(1.0, ge=0)
-    structure_weight: float = Field(1.0, ge=0)
+    structure_weight: float = Field(1.3, ge=0)
     colour_weight: float = Field(3.0, ge=0)
-    shift_weight: float = Field(5.0, ge=0)
+    shift_weight: float = Field(25.0, ge=0)
     blemish_weight: float = Field(150.0, ge=0)
 
 
@@ -49,7 +49,7 @@ class TranslatorRecipe(Recipe[TranslatorSettings]):
     data = "the simulator's depth, and the frames in the --clinical folder"
     presets: ClassVar[dict[str, Any]] = {
         "bundled": TranslatorSettings(steps=6000, learning_rate=5e-4),
-        "cpu": TranslatorSettings(steps=4000, learning_rate=5e-4, batch_size=4, views=1024, checkpoint_every=200),
+        "cpu": TranslatorSettings(steps=1200, learning_rate=5e-4, batch_size=4, views=1024, checkpoint_every=200),
         "smoke": TranslatorSettings(
             stand_in_frames=True,
             features=None,
@@ -98,8 +98,8 @@ class TranslatorRecipe(Recipe[TranslatorSettings]):
         specularity, vessels = (1 + 0.3 * torch.randn(2, count, device=real.device)).clamp(0, 2)
         rest = (random_poses(count, real.device), colour, specularity, vessels)
 
-        # A few inputs go through a second time, shifted.
-        twice = max(1, count // 4)
+        # Half the inputs go through a second time, shifted.
+        twice = max(1, count // 2)
         dy, dx = torch.randint(1, 8, (2,)).tolist()
         maps = [torch.cat([x, x[:twice].roll((dy, dx), (2, 3))]) for x in (depth, rays)]
         both, shading, retouch, _ = self._translate(*maps, *(torch.cat([x, x[:twice]]) for x in rest))

@@ -126,9 +126,11 @@ class BagReader(Reader):
         # Scoring recorded estimates needs no true lens.
         needs_lens = "estimate" not in (lead, *others) or self.settings.depth_is_range
         info_topic = self._camera_topic(lead) if needs_lens else None
-        fixed = None if info_topic else self.lens() if needs_lens else Camera.preset("colonoscope")
+        fixed = None if info_topic else self.lens if needs_lens else Camera.preset("colonoscope")
         infos = _Cursor(self._bag, info_topic)
-        poses = _Poses(self._bag, self._topics.chosen("pose") if needs_lens else None, self.settings.pose_axes)
+        # Only translation needs the poses enough to ask which they are.
+        posed = (lead == "depth" and needs_lens) or len(self._topics.candidates["pose"]) == 1
+        poses = _Poses(self._bag, self._topics.chosen("pose") if posed else None, self.settings.pose_axes)
         cursors = {stream: _Cursor(self._bag, self._topic(stream)) for stream in others}
         info = infos.ahead.message
 
