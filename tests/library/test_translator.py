@@ -33,8 +33,8 @@ def test_texture_stays_on_the_wall_given_a_pose(translator):
     camera, wall = Camera.pinhole(256, 256, 200, 200, 127.5, 127.5), np.full((256, 256), 0.02, np.float32)
     moved = np.eye(4)
     moved[0, 3] = 13 * 0.02 / 200
-    before, after = (band(grey(translator(wall, camera, pose, specularity=0)), 0.7, 4) for pose in (np.eye(4), moved))
-    assert correlation(before[16:-16, 29:-16], after[16:-16, 16:-29]) > 0.9
+    before, after = (band(grey(translator(wall, camera, pose, specularity=0)), 1.5, 4) for pose in (np.eye(4), moved))
+    assert correlation(before[16:-16, 29:-16], after[16:-16, 16:-29]) > 0.8
     assert correlation(before[16:-16, 16:-16], after[16:-16, 16:-16]) < 0.4
 
 

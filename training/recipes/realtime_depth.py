@@ -63,15 +63,15 @@ class DepthRecipe(Recipe[DepthSettings]):
     name = "realtime-depth"
     data = "the simulator's depth, as randomised renders and as the --translator's images, and any --pairs"
     presets: ClassVar[dict[str, Any]] = {
-        "bundled": DepthSettings(steps=12000, batch_size=96, learning_rate=3e-3, checkpoint_every=2000),
+        "gpu": DepthSettings(steps=13000, batch_size=96, learning_rate=3e-3, checkpoint_every=2000),
         "cpu": DepthSettings(
-            steps=28000,
+            steps=20000,
             batch_size=16,
             learning_rate=2e-3,
             size=192,
-            views=12288,
+            views=8192,
             validation_views=256,
-            checkpoint_every=2000,
+            checkpoint_every=1000,
         ),
         "smoke": DepthSettings(
             steps=12,

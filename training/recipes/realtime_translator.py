@@ -48,7 +48,6 @@ class TranslatorRecipe(Recipe[TranslatorSettings]):
     name = "realtime-translator"
     data = "the simulator's depth, and the frames in the --clinical folder"
     presets: ClassVar[dict[str, Any]] = {
-        "bundled": TranslatorSettings(steps=6000, learning_rate=5e-4),
         "cpu": TranslatorSettings(steps=1200, learning_rate=5e-4, batch_size=4, views=1024, checkpoint_every=200),
         "smoke": TranslatorSettings(
             stand_in_frames=True,
