@@ -206,8 +206,16 @@ def _nodes(source: str, kind: str, given: Mapping[str, Any], python: str) -> dic
     if "record" in given:
         nodes["recorder"] = frames | poses | {"path": given["record"]}
     if "source" in nodes and ("record" in given or given.get("loop") is False):
-        listening = ["recorder", *(["translator", "evaluator"] if held["lead"] == "depth" else ["depth_estimator"])]
-        nodes["source"]["listeners"] = sum(node in nodes for node in listening)
+        # So that no frame goes out before every node has found its inputs.
+        images = "camera/image_raw" if held["lead"] == "image" else "translated/image"
+        truth = "" if held["lead"] == "image" else "sim/depth"
+        inputs = {
+            "translator": truth,
+            "depth_estimator": images,
+            "evaluator": f"{truth} estimate/depth",
+            "recorder": f"{truth} {images} estimate/depth",
+        }
+        nodes["source"]["wait_for"] = " ".join(topics for node, topics in inputs.items() if node in nodes)
     return nodes
 
 

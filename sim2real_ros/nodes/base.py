@@ -20,8 +20,8 @@ from sim2real_ros.errors import FrameError, InputError, explain
 from sim2real_ros.io.messages import stamp_of
 from sim2real_ros.settings import Settings
 
-_QUIET_SECONDS = 3
-"""How long a node may finish no frame before it says why."""
+_QUIET_SECONDS = 6
+"""How long a node may finish no frame before it says why. Discovery alone can take four."""
 
 
 S = TypeVar("S", bound=Settings)

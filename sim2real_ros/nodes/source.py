@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import time
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from pydantic import Field
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
@@ -20,6 +21,8 @@ from sim2real_ros.settings import InputSettings
 
 _SETTLE_SECONDS = 0.7
 """For the other nodes to find one another before the first frame."""
+_PATIENCE_SECONDS = 10
+"""From when the depth estimator is up; a parameter file may have wired the nodes in another way."""
 _DRAIN_SECONDS = 2.2
 """For the last frame to pass through and show in every node's diagnostics."""
 
@@ -29,8 +32,8 @@ class SourceSettings(InputSettings):
     """sim, a bag, a dataset, a folder of images, a video or /dev/video*."""
     loop: bool = True
     """Start a recording again at its end. Otherwise the node ends there."""
-    listeners: int = Field(0, ge=0)
-    """Hold the first frame until this many subscribe to it and a depth estimator is up."""
+    wait_for: str = ""
+    """Hold the first frame until these topics, separated by spaces, have a subscriber for each mention."""
 
 
 class SourceNode(PipelineNode[SourceSettings]):
@@ -41,14 +44,15 @@ class SourceNode(PipelineNode[SourceSettings]):
         )
         self._lead, self._framing = self._reader.live_lead(), self._reader.framing()
         group = "sim" if self._lead == "depth" else "camera"
-        self._topic = "sim/depth" if self._lead == "depth" else "camera/image_raw"
-        self._main, self._info = Outlet(self, self._topic, Image), Outlet(self, f"{group}/camera_info", CameraInfo)
+        topic = "sim/depth" if self._lead == "depth" else "camera/image_raw"
+        self._main, self._info = Outlet(self, topic, Image), Outlet(self, f"{group}/camera_info", CameraInfo)
         self._render = (
             Outlet(self, "sim/image", Image) if self._lead == "depth" and self._reader.plainly_has("image") else None
         )
         self._pose = PoseOutlet(self) if self._lead == "depth" else None
         self._entries, self._served = self._lap(), False
-        self._start = None if self.settings.listeners else 0.0
+        self._start = None if self.settings.wait_for else 0.0
+        self._patience = math.inf
         self._timer = self.create_timer(0.001 if self._reader.live else 1 / self._reader.rate(self._lead), self._tick)
 
     def _lap(self) -> Iterator[Entry]:
@@ -56,12 +60,17 @@ class SourceNode(PipelineNode[SourceSettings]):
 
     def _tick(self) -> None:
         if self._start is None:
-            heard = self.count_subscribers(self.resolve_topic_name(self._topic)) >= self.settings.listeners
-            if heard and self.count_publishers(self.resolve_topic_name("estimate/camera_info")):
-                self._start = time.monotonic() + _SETTLE_SECONDS
+            self._await_listeners()
         elif time.monotonic() >= self._start and (entry := next(self._entries, None) or self._at_end()):
             with self.skipping_bad_frames():
                 self._publish(entry)
+
+    def _await_listeners(self) -> None:
+        now, wanted = time.monotonic(), Counter(map(self.resolve_topic_name, self.settings.wait_for.split()))
+        if self.count_publishers(self.resolve_topic_name("estimate/camera_info")):
+            self._patience = min(self._patience, now + _PATIENCE_SECONDS)
+        if now > self._patience or all(self.count_subscribers(topic) >= count for topic, count in wanted.items()):
+            self._start = now + _SETTLE_SECONDS
 
     def _at_end(self) -> Entry | None:
         if not self._served:
@@ -94,4 +103,4 @@ class SourceNode(PipelineNode[SourceSettings]):
     def silence(self) -> str:
         if self.get_parameter("use_sim_time").value and not self.count_publishers("/clock"):
             return "use_sim_time is true, but nobody publishes /clock"
-        return "waiting for the other nodes" if self._start is None else ""
+        return ""

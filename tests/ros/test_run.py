@@ -19,7 +19,7 @@ def children(process):
 
 
 def test_the_default_pipeline_leaves_a_video(peer, tmp_path):
-    assert peer.run("--seconds", 3, "--video", tmp_path / "preview.mp4").wait(60) == 0
+    assert peer.run("--seconds", 6, "--video", tmp_path / "preview.mp4").wait(60) == 0
     read, picture = cv2.VideoCapture(str(tmp_path / "preview.mp4")).read()
     assert read
     assert picture.shape == (256, 1024, 3)
