@@ -37,9 +37,13 @@ class WallTexture(nn.Module):
     def forward(self, wall: Surface, pose: Tensor) -> Texture:
         """`pose` is Bx4x4, camera-to-world."""
         # Nearest look-ups in an enlarged tile cost a tenth of GridSample. A runtime enlarges it once, at load.
-        size = 2 * self.tile.shape[-1]
-        enlarged = F.interpolate(self.tile.float() / 255, size=(size, size), mode="bilinear")
-        table = enlarged.flatten(2)[0].T.contiguous().half()
+        # They mostly miss the cache, so the three fine layers share one float, a byte each; blotches need no enlarging.
+        size, tile = 2 * self.tile.shape[-1], self.tile.float()
+        enlarged = F.interpolate(tile, size=(size, size), mode="bilinear").round()[0]
+        fine_table, coarse_table = (
+            (enlarged[0] + enlarged[1] / 256 + enlarged[3] / 65536).flatten(),
+            tile[0, 2].flatten(),
+        )
 
         texels, weights = [], []
         for row in pose[:, :3, :, None, None, None].unbind(1):
@@ -50,17 +54,24 @@ class WallTexture(nn.Module):
             for _ in range(3):
                 weight = weight * weight
             weights.append(weight)
-        total = weights[0] + weights[1] + weights[2] + 1e-9
+        total = (weights[0] + weights[1] + weights[2] + 1e-9) * 255
 
         planes = []
-        for axis_index, weight in enumerate(weights):
-            index = (texels[axis_index - 1] * size + texels[axis_index - 2]).int()
-            found = F.embedding(index.flatten(1), table).float().transpose(1, 2)
-            planes.append(found.unflatten(2, weight.shape[2:]) * (weight / total))
-        vessels, capillaries, blotches, grain = (planes[0] + planes[1] + planes[2]).split(1, dim=1)
+        halves = [(texel * 0.5).floor() for texel in texels]
+        for index, weight in enumerate(weights):
+            packed = _look_up(fine_table, texels[index - 1] * size + texels[index - 2])
+            rest = (packed - (first := packed.floor())) * 256
+            blotch = _look_up(coarse_table, halves[index - 1] * (size // 2) + halves[index - 2])
+            second, share = rest.floor(), weight / total
+            planes.append([layer * share for layer in (first, second, blotch, rest - second)])
+        vessels, capillaries, blotches, grain = (x + y + z for x, y, z in zip(*planes, strict=True))
 
         # Detail finer than a pixel would shimmer, so it fades to its mean with distance and slant.
         footprint = wall.distance / (wall.facing + 0.25)
         footprint = footprint * footprint
         coarse, fine = 0.01 / (0.01 + footprint), 0.002 / (0.002 + footprint)
-        return Texture(vessels * coarse, capillaries * fine, blotches * 4 - 2, (grain * 4 - 2) * coarse)
+        return Texture(vessels * coarse, capillaries * fine, blotches * 4 - 2, (grain * 1024 - 2) * coarse)
+
+
+def _look_up(table: Tensor, index: Tensor) -> Tensor:
+    return table.gather(0, index.flatten().long()).view_as(index)
