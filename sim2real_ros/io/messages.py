@@ -168,6 +168,6 @@ def decode_camera(info: Any, width: int, height: int) -> Camera:
 @lru_cache(maxsize=8)
 def _camera(size: tuple[int, int], matrix: tuple[float, ...], model: str, coefficients: tuple[float, ...]) -> Camera:
     try:
-        return Camera.from_matrix(*size, matrix, model, coefficients)
+        return Camera.from_matrix(*size, matrix, model, coefficients).for_ros()
     except InputError as error:
         raise FrameError("intrinsics", f"the CameraInfo is unusable: {error}. Or set the `camera` argument") from None

@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+from scipy.ndimage import map_coordinates
 
 from sim2real_ros.errors import InputError
 from sim2real_ros.io.inputs import open_input
@@ -74,8 +75,8 @@ def test_c3vd_depth_warps_onto_a_later_frame(data):
     points = (
         first.camera.points(np.where(np.isinf(first.depth), np.nan, first.depth)) @ relative[:3, :3].T + relative[:3, 3]
     )
-    pixels = np.nan_to_num(later.camera.project(points), nan=-9).astype(np.float32)
-    seen = cv2.remap(later.depth, pixels, None, cv2.INTER_LINEAR, borderValue=np.nan)
+    u, v = np.moveaxis(np.nan_to_num(later.camera.project(points), nan=-9), -1, 0)
+    seen = map_coordinates(later.depth, [v, u], order=1, cval=np.nan)
     assert 1000 * np.nanmedian(np.abs(seen - points[..., 2])) <= 0.002
 
 
