@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,6 +18,8 @@ from sim2real_ros.evaluation.sequence_scale import FrameSums, SequenceSums
 from sim2real_ros.io.frame import Frame
 from sim2real_ros.io.reader import Entry, Reader, Stream
 from sim2real_ros.offline.stream import Skips, numbered, processed
+
+log = logging.getLogger(__name__)
 
 Mode = Literal["translation", "images", "recorded"]
 WORST_FRAMES = 6
@@ -159,8 +162,11 @@ def evaluate(
         else:
             tally.add(item.index, item.entry, item.value)
     tally.end_sequence()
-    if (unanswered and not tally.rows) or (tally.rows and "depth" in streams and not tally.by_sequence):
-        raise InputError(f"no {streams[0]} and {streams[1]} in {reader.name} share a stamp; allow a gap with --slop")
+    unpaired = f"no {' and '.join(streams)} in {reader.name} share a stamp; allow a gap with --slop"
+    if unanswered and not tally.rows:
+        raise InputError(unpaired)
+    if tally.rows and "depth" in streams and not tally.by_sequence:
+        log.warning("there is no truth to score against: %s", unpaired)
     if not tally.rows:
         raise skips.nothing_usable(reader.name)
 

@@ -1,5 +1,6 @@
 import json
 import os
+import resource
 import signal
 import socket
 from pathlib import Path
@@ -48,6 +49,17 @@ def test_a_killed_recorder_leaves_its_frames(peer, tmp_path):
     recorder.kill()
     assert len(frames_of(tmp_path / "a.mcap", "depth")) >= 10
     assert peer.run(f"record:={tmp_path}/a.mcap").wait(30) == 2
+
+
+def test_a_full_disk_stops_the_recording_but_not_the_pipeline(peer, tmp_path):
+    recorder = peer.start("recorder", path=tmp_path / "a.mcap")
+    peer.start("source", width=32)
+    peer.until((tmp_path / "a.mcap").exists)
+    resource.prlimit(recorder.pid, resource.RLIMIT_FSIZE, (700_000, 700_000))
+    peer.until(lambda: "recording stopped" in peer.status["recorder"].get("message", ""))
+    recorder.terminate()
+    assert recorder.wait(15) == 0
+    assert len(frames_of(tmp_path / "a.mcap", "depth")) >= 50
 
 
 @pytest.mark.parametrize("source", ["video", "topic"])

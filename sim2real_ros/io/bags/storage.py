@@ -7,6 +7,7 @@ import logging
 import os
 import struct
 import tempfile
+import weakref
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator
@@ -77,10 +78,12 @@ class _McapFile(_File):
 
     def __init__(self, path: Path, name: Path) -> None:
         self._path, self.counts = path, Counter()
-        with path.open("rb") as file:
-            reader, summary = SeekingReader(file), None
-            with contextlib.suppress(Exception):  # What is read in place of a missing footer fails in any way at all.
-                summary = reader.get_summary()
+        # One reader serves all topics, since a long bag's index is large. It seeks before each chunk.
+        file = path.open("rb")
+        weakref.finalize(self, file.close)
+        self._reader, summary = SeekingReader(file, record_size_limit=_MAX_RECORD_BYTES), None
+        with contextlib.suppress(Exception):  # What is read in place of a missing footer fails in any way at all.
+            summary = self._reader.get_summary()
         self._indexed = bool(summary and summary.chunk_indexes and summary.statistics)
         if summary and summary.statistics:
             for key, channel in summary.channels.items():
@@ -103,12 +106,9 @@ class _McapFile(_File):
                     yield (*channels[record.channel_id], record)
 
     def messages(self, topic: str) -> Iterator[tuple[int, bytes]]:
-        if not self._indexed:
-            yield from ((message.log_time, message.data) for name, _, message in self._scan() if name == topic)
-            return
-        with self._path.open("rb") as file:
-            reader = SeekingReader(file, record_size_limit=_MAX_RECORD_BYTES)
-            yield from ((message.log_time, message.data) for _, _, message in reader.iter_messages([topic]))
+        if self._indexed:
+            return ((message.log_time, message.data) for _, _, message in self._reader.iter_messages([topic]))
+        return ((message.log_time, message.data) for name, _, message in self._scan() if name == topic)
 
 
 class Bag:
