@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import torch
 from torch import nn
 
 from sim2real_ros import Camera, DepthEstimator, Translator
@@ -63,6 +64,8 @@ def _compare_with_torch(folder: Path, manifest: Manifest) -> float:
     frame = Simulator(0, Camera.preset("colonoscope").resized(manifest.width, manifest.height)).frame(10)
     assert frame.depth is not None
     assert frame.image is not None
+    # On a GPU, TF32 would round by about as much as the tolerance.
+    torch.backends.cudnn.allow_tf32 = False
     results = []
     for backend in ("cpu", "torch"):
         if manifest.kind == "translator":

@@ -122,6 +122,16 @@ def test_frames_pair_by_stamp_however_late_and_across_a_restart(tmp_path):
         open_input(tmp_path / "a.mcap", depth_topic="/absent")
 
 
+def test_a_wide_slop_pairs_the_nearest(tmp_path):
+    bag = BagWriter(tmp_path / "a.mcap")
+    for stamp in (0, 30, 60, 90):
+        bag.image("/estimate/depth", flat(10 + stamp), stamp * MS, stamp * MS)
+    bag.image("/sim/depth", flat(20), 58 * MS, 100 * MS)
+    bag.close()
+    (frame,) = frames_of(tmp_path / "a.mcap", "depth", "estimate", slop=0.1)
+    assert frame.estimate[0, 0] == pytest.approx(0.07)
+
+
 @pytest.mark.parametrize("name", ["a.mcap", "a.db3", "a.bag", "a.db3.zstd", "a.mp4"])
 @pytest.mark.parametrize("content", [b"", b"not what its name says" * 9])
 def test_a_file_of_another_kind_is_refused(tmp_path, name, content):

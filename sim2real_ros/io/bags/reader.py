@@ -58,7 +58,12 @@ class _Cursor:
     def partner(self, lead: _Item, slop: int) -> _Item | None:
         while self.ahead[:2] < (lead.lap, lead.stamp - slop):
             self.take()
-        return self.take() if self.ahead[:2] <= (lead.lap, lead.stamp + slop) else None
+        if self.ahead[:2] > (lead.lap, lead.stamp + slop):
+            return None
+        nearest = self.take()
+        while self.ahead.lap == lead.lap and abs(self.ahead.stamp - lead.stamp) < abs(nearest.stamp - lead.stamp):
+            nearest = self.take()
+        return nearest
 
 
 class _Poses(_Cursor):
@@ -133,6 +138,10 @@ class BagReader(Reader):
         poses = _Poses(self._bag, self._topics.chosen("pose") if posed else None, self.settings.pose_axes)
         cursors = {stream: _Cursor(self._bag, self._topic(stream)) for stream in others}
         info = infos.ahead.message
+        if not (fixed or info):
+            raise InputError(
+                f"every message on {info_topic} is damaged; set `camera` to a preset or a calibration file"
+            )
 
         for index, item in enumerate(_items(self._bag, topic)):
             if item.message is None:
