@@ -36,4 +36,5 @@ class Monitor:
         self._executor.spin_once(timeout_sec=seconds)
 
     def close(self) -> None:
+        self._executor.shutdown()
         self._node.destroy_node()

@@ -113,6 +113,8 @@ def main(name: str) -> None:
                 while not (stop.received or node.done):
                     executor.spin_once(timeout_sec=0.2)
             finally:
+                # Left to the garbage collector, an executor can outlive its handles and print a traceback.
+                executor.shutdown()
                 node.destroy_node()
     except (Sim2RealError, OSError) as error:
         print(f"{name}: error: {error}", file=sys.stderr)

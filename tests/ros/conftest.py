@@ -88,6 +88,7 @@ class Peer:
                 process.wait(15)
             finally:
                 process.kill()
+        self.executor.shutdown()
         self.node.destroy_node()
 
 
