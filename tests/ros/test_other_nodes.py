@@ -107,7 +107,9 @@ def test_the_source_publishes_the_simulator(peer, simulator):
     outputs = [peer.collect("sim/depth"), peer.collect("sim/image"), peer.collect("sim/pose", PoseStamped)]
     peer.start("source", seed=3, rate=10)
     peer.until(lambda: all(len(messages) > 5 for messages in outputs))
-    stamp = outputs[0][3].header.stamp
+    stamp = next(
+        m.header.stamp for m in outputs[0] if all(any(n.header.stamp == m.header.stamp for n in o) for o in outputs)
+    )
     depth, image, pose = (next(m for m in messages if m.header.stamp == stamp) for messages in outputs)
     assert (depth.header.frame_id, pose.header.frame_id) == ("scope_optical", "map")
     position = [getattr(pose.pose.position, axis) for axis in "xyz"]

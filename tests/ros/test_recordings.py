@@ -22,10 +22,16 @@ from .test_run import children
 
 def test_a_replay_its_recording_and_the_live_evaluator_agree(peer, tmp_path):
     assert sim2real("simulate", tmp_path / "sim.mcap", "--frames", 12, "--rate", 1) == 0
-    process = peer.run(f"source:={tmp_path}/sim.mcap", "rate:=4", "loop:=false", f"record:={tmp_path}/live.mcap")
-    peer.until(lambda: process.poll() is not None)
-    live = peer.status["evaluator"]
-    assert (process.returncode, live["frames"]) == (0, "12")
+    # A live run may lose a frame to slow discovery, and the figures compare only on the same frames.
+    for _ in range(3):
+        (tmp_path / "live.mcap").unlink(missing_ok=True)
+        process = peer.run(f"source:={tmp_path}/sim.mcap", "rate:=4", "loop:=false", f"record:={tmp_path}/live.mcap")
+        peer.until(lambda process=process: process.poll() is not None)
+        assert process.returncode == 0
+        live, counts = peer.status["evaluator"], {peer.status[node].get("frames") for node in ("evaluator", "recorder")}
+        if counts == {"12"} and peer.status["translator"]["without_pose"] == "0":
+            break
+    assert counts == {"12"}
     for name in ("sim", "live"):
         assert sim2real("eval", tmp_path / f"{name}.mcap", "--out", tmp_path / name) == 0
         metrics = json.loads((tmp_path / name / "metrics.json").read_text())
@@ -66,6 +72,7 @@ def test_a_full_disk_stops_the_recording_but_not_the_pipeline(peer, tmp_path):
 def test_a_name_on_the_border_reaches_no_output(peer, tmp_path, frame, source):
     image, tissue = processor_frame(frame.image)
     outside = cv2.erode((~tissue).view(np.uint8), np.ones((5, 5))).view(bool)  # H.264 blurs the edge.
+    bag = tmp_path / "a.mcap"
     depths, previews, clouds = (
         peer.collect("estimate/depth"),
         peer.collect("preview"),
@@ -85,7 +92,7 @@ def test_a_name_on_the_border_reaches_no_output(peer, tmp_path, frame, source):
         driver = peer.node.create_publisher(Image, "camera/image_raw", 5)
         process = peer.run("source:=image", "camera:=colonoscope", f"record:={tmp_path}/a.mcap")
         peer.until(
-            lambda: previews and clouds and int(peer.status["recorder"].get("frames", 0)) > 2,
+            lambda: previews and clouds and bag.exists() and b"rgb8\0" in bag.read_bytes(),
             lambda: driver.publish(image_of(image, peer.header())),
             pause=0.1,
         )

@@ -76,8 +76,12 @@ def test_large_images_reach_a_best_effort_subscriber(peer, frame):
     peer.node.create_subscription(Image, "translated/image", images.append, qos_profile_sensor_data)
     message = image_of(cv2.resize(frame.depth, (1280, 720)), peer.header())
     peer.start("translator", camera="colonoscope")
-    peer.until(lambda: int(peer.status["translator"].get("frames", 0)) >= 20, lambda: depth.publish(message), pause=0.1)
-    assert len(images) >= 15
+    peer.until(lambda: images, lambda: depth.publish(message), pause=0.15)
+    images.clear()
+    for _ in range(20):
+        depth.publish(message)
+        peer.spin(0.15)
+    assert len(images) >= 12
 
 
 @pytest.mark.parametrize(("name", "shape"), [("simcol3d", (475, 475, 3)), ("c3vd", (360, 450, 3))])

@@ -99,6 +99,7 @@ class BagReader(Reader):
                 self.origin, self.bordered = origin, False
 
     def _topic(self, stream: Stream) -> str:
+        self.require(stream)
         return self._topics.chosen(stream) or ""
 
     def plainly_has(self, stream: Stream) -> bool:
