@@ -10,7 +10,7 @@ SHARE = "share/sim2real_ros"
 RERUN = ["rerun-sdk>=0.47"]
 TORCH = ["torch>=2.11", "safetensors>=0.4"]
 EXPORT = [*TORCH, "onnx>=1.18", "onnxscript>=0.5", "transformers>=5"]
-TRAINING = [*EXPORT, "accelerate>=1.10", "tensorboard>=2.18", "tyro>=1.0"]
+TRAINING = [*EXPORT, "accelerate>=1.10", "tensorboard>=2.18", "torchmetrics>=1.6", "tyro>=1.0"]
 
 setup(
     name="sim2real_ros",
@@ -42,6 +42,7 @@ setup(
         "torch": TORCH,
         "bench": EXPORT,
         "training": TRAINING,
+        "inception": ["torch-fidelity>=0.3"],
         "dev": [*TRAINING, *RERUN, "hypothesis", "mypy", "pytest", "ruff", "scipy", "trimesh", "types-pyyaml"],
     },
     entry_points={"console_scripts": ["sim2real = sim2real_ros.cli:main"]},

@@ -1,47 +1,60 @@
-"""python -m training RECIPE --preset NAME --out DIR [settings], and python -m training export DIR BUNDLE."""
+"""python -m training: a recipe, `export`, `study` or `realism`."""
 
 from __future__ import annotations
 
 import argparse
 import logging
-import shlex
 import sys
 from pathlib import Path
 
-import tyro
+from accelerate import PartialState
 
 from sim2real_ros.errors import Sim2RealError
-from training.export import export
+from training import command
+from training.export import export, export_pretrained
 from training.loop import train
 from training.recipes import RECIPES
 
 
-def main(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser(prog="python -m training", description="Train a model, or export a finished run.")
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m training", description="Train, export and compare models.")
     commands = parser.add_subparsers(dest="command", required=True)
-    exporter = commands.add_parser("export", help="A finished run becomes a bundle.")
-    exporter.add_argument("run", type=Path, metavar="DIR")
-    exporter.add_argument("bundle", type=Path, metavar="BUNDLE")
-    trainers = {}
     for name, recipe in RECIPES.items():
-        trainer = trainers[name] = commands.add_parser(name, help=recipe.__doc__, add_help=False, allow_abbrev=False)
-        trainer.add_argument("--preset", choices=list(recipe.presets), default=next(iter(recipe.presets)))
-        trainer.add_argument("--out", type=Path, metavar="DIR", help="the run's folder (required)")
-        trainer.add_argument("--resume", action="store_true", help="continue the run in DIR from its checkpoint")
+        commands.add_parser(name, help=recipe.__doc__)
+    commands.add_parser("study", help="The papers' protocol, from training to their tables.")
 
-    chosen, rest = parser.parse_known_args(arguments)
-    if chosen.command == "export":
-        parser.parse_args(arguments)
-        export(chosen.run, chosen.bundle)
-        return
-    recipe, trainer = RECIPES[chosen.command], trainers[chosen.command]
-    if {"-h", "--help"} & set(rest):
-        trainer.print_help()
-    preset = recipe.presets[chosen.preset]
-    settings = tyro.cli(type(preset), default=preset, args=rest, prog=trainer.prog, description=recipe.__doc__)
-    if chosen.out is None:
-        trainer.error("--out is required")
-    train(recipe, settings, chosen.out, chosen.resume, f"python -m training {shlex.join(arguments)}")
+    exporter = commands.add_parser("export", help="A finished run becomes a bundle.")
+    exporter.add_argument("run", metavar="DIR")
+    exporter.add_argument("bundle", type=Path, metavar="BUNDLE")
+    which = exporter.add_mutually_exclusive_group()
+    which.add_argument("--part", default="", help="another of the run's models: `depth` is F of s2i")
+    which.add_argument("--pretrained", action="store_true", help="DIR is the hub id or folder of Depth Anything")
+
+    realism = commands.add_parser("realism", help="FID, KID and IS of one set of images against another.")
+    realism.add_argument("images", metavar="INPUT")
+    realism.add_argument("reference", metavar="REFERENCE")
+    realism.add_argument("--features", default="inception", help="inception, inception-768, or a hub id or folder")
+    return parser
+
+
+def main(arguments: list[str]) -> None:
+    name, *rest = arguments or [""]
+    if name in RECIPES:
+        recipe = RECIPES[name]
+        chosen = command.parse(name, recipe.__doc__, recipe.presets, rest)
+        train(recipe, chosen.settings, chosen.out, chosen.resume, chosen.text)
+    elif name == "study":
+        from training.study import run, settings
+
+        run.study(command.parse(name, run.__doc__, settings.PRESETS, rest))
+    elif (options := _parser().parse_args(arguments)).command == "realism":
+        from training.image_metrics import print_realism
+
+        print_realism(options.images, options.reference, options.features)
+    elif options.pretrained:
+        export_pretrained(options.run, options.bundle)
+    else:
+        export(Path(options.run), options.bundle, options.part)
 
 
 if __name__ == "__main__":
@@ -49,6 +62,7 @@ if __name__ == "__main__":
     logging.getLogger("training").setLevel(logging.INFO)
     try:
         main(sys.argv[1:])
+        PartialState().destroy_process_group()
     except (Sim2RealError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:

@@ -1,26 +1,31 @@
-"""Turns a finished run into a bundle, and checks its ONNX graph against torch."""
+"""Turns a finished run, or pretrained weights, into a bundle, and checks its ONNX graph against torch."""
 
 from __future__ import annotations
 
 import json
 import logging
+import shlex
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import nn
+from safetensors.torch import save_file
 
 from sim2real_ros import Camera, DepthEstimator, Translator
 from sim2real_ros.errors import BundleError, InputError
-from sim2real_ros.inference.bundle import CARD, GRAPH, MANIFEST, WEIGHTS, Manifest, Provenance, sha256
-from sim2real_ros.inference.signature import OUTPUTS, blank_inputs
+from sim2real_ros.inference.bundle import CARD, GRAPH, MANIFEST, WEIGHTS, Bundle, Manifest, Provenance, sha256
+from sim2real_ros.inference.signature import blank_inputs, output_names
 from sim2real_ros.io.atomic import drafted, refuse_existing
 from sim2real_ros.networks.export import write_onnx
-from sim2real_ros.networks.registry import load_network
+from sim2real_ros.networks.registry import network_of
+from sim2real_ros.offline.stream import translated
 from sim2real_ros.sim import Simulator
+from training.pretrained import depth_anything_from
+from training.recipe import Stored
 from training.recipes import RECIPES
-from training.run_folder import RunFolder, steps_in
+from training.run_folder import RunFolder, arguments_in, steps_in
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +33,7 @@ _TOLERANCE = 1e-3
 """The mean difference between ONNX and torch, as a share of the mean output."""
 
 
-def export(run: Path, target: Path) -> None:
+def export(run: Path, target: Path, part: str = "") -> None:
     refuse_existing(target)
     folder = RunFolder(run)
     record = folder.read_record()
@@ -36,40 +41,59 @@ def export(run: Path, target: Path) -> None:
         raise InputError(f"{run} was trained by {record.recipe!r}, which is not among {', '.join(RECIPES)}")
     recipe = RECIPES[record.recipe]
     settings = type(recipe.presets["smoke"]).model_validate(record.settings)
-    steps = steps_in(folder.weights) if folder.weights.exists() else 0
+    if part and folder.weights().exists() and part not in folder.parts():
+        raise InputError(f"{run} has no --part {part}; it has: {', '.join(folder.parts()) or 'only its main model'}")
+    weights = folder.weights(part)
+    steps = steps_in(weights) if weights.exists() else 0
     if steps < settings.steps:
         raise InputError(f"{run} has done {steps} of {settings.steps} steps; finish it with: {record.command} --resume")
-    manifest = recipe.manifest(
-        settings, Provenance(command=record.command, seed=settings.seed, steps=steps, data=recipe.data)
-    )
-    network = load_network(manifest.architecture, manifest.arguments, folder.weights)
+    training = Provenance(command=record.command, seed=settings.seed, steps=steps, data=recipe.data)
+    manifest = recipe.manifest(settings, Stored(part, arguments_in(weights), training))
+    figures = json.loads(path.read_bytes()) if (path := run / "validation.json").exists() else {}
+    card = _card(target.name, recipe.__doc__ or "", manifest, figures)
+    _write_bundle(target, manifest, card, lambda path: shutil.copyfile(weights, path))
 
+
+def export_pretrained(name: str, target: Path) -> None:
+    """Depth Anything as its makers trained it. Even their metric models know no colon's size, so it is relative."""
+    refuse_existing(target)
+    network, config = depth_anything_from(name, "export --pretrained", None)
+    command = shlex.join(["python", "-m", "training", "export", "--pretrained", name, target.name])
+    manifest = Manifest(
+        kind="depth",
+        architecture="depth-anything",
+        arguments={"config": config},
+        width=518,
+        height=518,
+        units="relative",
+        confidence=False,
+        training=Provenance(command=command, seed=0, steps=0, data="its makers', whose licence holds for this bundle"),
+    )
+    card = _card(target.name, "Pretrained Depth Anything. It gives relative depth, not metres.", manifest, {})
+    _write_bundle(target, manifest, card, lambda path: save_file(network.state_dict(), path))
+
+
+def _write_bundle(target: Path, manifest: Manifest, card: str, write_weights: Callable[[Path], object]) -> None:
     with drafted(target) as draft:
         draft.mkdir()
-        _write_files(draft, network, manifest, folder.weights)
+        write_weights(draft / WEIGHTS)
+        write_onnx(network_of(Bundle(draft, manifest)), blank_inputs(manifest), output_names(manifest), draft / GRAPH)
+        manifest.files = {path.name: sha256(path) for path in sorted(draft.iterdir())}
+        (draft / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
         difference = _compare_with_torch(draft, manifest)
-        figures = json.loads(path.read_bytes()) if (path := run / "validation.json").exists() else {}
-        (draft / CARD).write_text(_card(target.name, recipe.__doc__ or "", manifest, figures), encoding="utf-8")
+        (draft / CARD).write_text(card, encoding="utf-8")
     log.info("wrote %s; ONNX differs from torch by %.1e of the mean output", target, difference)
-
-
-def _write_files(folder: Path, network: nn.Module, manifest: Manifest, weights: Path) -> None:
-    shutil.copyfile(weights, folder / WEIGHTS)
-    write_onnx(network, blank_inputs(manifest), OUTPUTS[manifest.kind], folder / GRAPH)
-    manifest.files = {name: sha256(folder / name) for name in (GRAPH, WEIGHTS)}
-    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
 def _compare_with_torch(folder: Path, manifest: Manifest) -> float:
     frame = Simulator(0, Camera.preset("colonoscope").resized(manifest.width, manifest.height)).frame(10)
-    assert frame.depth is not None
     assert frame.image is not None
     # On a GPU, TF32 would round by about as much as the tolerance.
     torch.backends.cudnn.allow_tf32 = False
     results = []
     for backend in ("cpu", "torch"):
         if manifest.kind == "translator":
-            results.append([Translator.load(folder, backend)(frame.depth, frame.camera, frame.pose).astype(float)])
+            results.append([np.array(translated(frame, Translator.load(folder, backend), {}).image, float)])
         else:
             estimate = DepthEstimator.load(folder, backend)(frame.image, frame.camera)
             results.append([x for x in (estimate.depth, estimate.confidence) if x is not None])
@@ -81,10 +105,10 @@ def _compare_with_torch(folder: Path, manifest: Manifest) -> float:
 
 def _card(name: str, summary: str, manifest: Manifest, figures: dict[str, float]) -> str:
     training = manifest.training
-    validation = "".join(f"- Validation, on simulated views: `{key}` {value:.2f}\n" for key, value in figures.items())
+    validation = "".join(f"- Validation: `{key}` {value:.3g}\n" for key, value in figures.items())
     return (
         f"# {name}\n\n{summary} For research; not a medical device.\n\n"
-        f"- Input: {manifest.width}x{manifest.height}\n- Data: {training.data}\n"
+        f"- Network: `{manifest.architecture}`\n- Input: {manifest.width}x{manifest.height}\n- Data: {training.data}\n"
         f"- Trained for {training.steps} steps from seed {training.seed}\n{validation}\n"
         f"```\n{training.command}\n```\n"
     )

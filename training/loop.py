@@ -43,7 +43,7 @@ def train(kind: type[Recipe[Any]], settings: LoopSettings, out: Path, resume: bo
     folder.check_usable(record, resume)
     torch.backends.cudnn.benchmark = True
     set_seed(settings.seed)
-    recipe = kind(settings, accelerator)
+    recipe = kind(settings, accelerator, out)
     start = folder.restore(recipe)
     accelerator.wait_for_everyone()
 
@@ -53,7 +53,7 @@ def train(kind: type[Recipe[Any]], settings: LoopSettings, out: Path, resume: bo
             recipe.reseed(step)
             for optimizer in recipe.optimizers.values():
                 for group in optimizer.param_groups:
-                    group["lr"] = group["peak_lr"] * _schedule(step, settings.steps)
+                    group["lr"] = group["peak_lr"] * recipe.schedule(step)
             window.append({name: value.detach().float() for name, value in recipe.step(step).items()})
 
             done = step + 1
@@ -66,15 +66,11 @@ def train(kind: type[Recipe[Any]], settings: LoopSettings, out: Path, resume: bo
                 if journal:
                     journal.note(figures, done)
             if saving and journal:
-                folder.save(recipe, done)
+                # The review goes first, so that a finished run always has its last figures.
                 with torch.no_grad():
                     journal.review(*recipe.review(), done)
-    accelerator.end_training()
-
-
-def _schedule(step: int, steps: int) -> float:
-    warm_up = min(1.0, (step + 1) / (1 + 0.02 * steps))
-    return warm_up * (0.02 + 0.49 * (1 + math.cos(math.pi * step / steps)))
+                folder.save(recipe, done)
+    accelerator.wait_for_everyone()
 
 
 def _check_health(recipe: Recipe[Any], figures: dict[str, float], step: int) -> None:
@@ -106,7 +102,7 @@ class _Journal:
 
     def review(self, figures: dict[str, float], pictures: Tensor, step: int) -> None:
         rows, columns, _, height, width = pictures.shape
-        sheet = pictures.permute(0, 3, 1, 4, 2).reshape(rows * height, columns * width, 3)
+        sheet = pictures.float().permute(0, 3, 1, 4, 2).reshape(rows * height, columns * width, 3)
         levels = (sheet.clamp(0, 1) * 255).byte().cpu().numpy()
         self._writer.add_image("samples", levels, step, dataformats="HWC")
         for name, value in figures.items():

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sim2real_ros.networks.shading import masked_mean
+from sim2real_ros.networks.shading import dot, masked_mean, surface
 from training.data.draws import blurred
 
 
@@ -62,3 +62,29 @@ def shift_loss(image: Tensor, of_shifted_input: Tensor, shift: tuple[int, int], 
 def least_squares(scores: Sequence[Tensor], target: float) -> Tensor:
     """The least-squares GAN loss, averaged over a discriminator's outputs."""
     return torch.stack([(score.float() - target).square().mean() for score in scores]).mean()
+
+
+def luminance(image: Tensor) -> Tensor:
+    return 0.299 * image[:, :1] + 0.587 * image[:, 1:2] + 0.114 * image[:, 2:]
+
+
+def normal_loss(depth: Tensor, truth: Tensor, rays: Tensor, valid: Tensor) -> Tensor:
+    """One minus the cosine between the two surfaces' normals, where `truth` and its neighbours are valid."""
+    cosine = dot(surface(depth, rays).normals, surface(truth, rays).normals)
+    return weighted_l1(1 - cosine, -F.max_pool2d(-valid, 3, 1, 1))
+
+
+def mutual_information(a: Tensor, b: Tensor, valid: Tensor, bins: int = 32) -> Tensor:
+    """In nats, between maps in 0..1. Each value is shared between its two nearest bins, which gives it a gradient."""
+    centres = torch.arange(bins, device=a.device)
+    of_a, of_b = (F.relu(1 - (x.flatten(1)[..., None].clamp(0, 1) * (bins - 1) - centres).abs()) for x in (a, b))
+    joint = (of_a * valid.flatten(1)[..., None]).transpose(1, 2) @ of_b + 1e-6
+    joint = joint / joint.sum((1, 2), keepdim=True)
+    apart = joint.sum(1, keepdim=True) * joint.sum(2, keepdim=True)
+    return (joint * torch.log(joint / apart)).sum((1, 2)).mean()
+
+
+def scale_invariant_loss(estimate: Tensor, truth: Tensor, valid: Tensor, invariance: float = 1.0) -> Tensor:
+    """Eigen's loss on log depth. At an `invariance` of 1 each frame's scale is free; below that it counts too."""
+    error = torch.log(estimate.clamp(min=1e-4) / truth.clamp(min=1e-4))
+    return torch.sqrt(masked_mean(error**2, valid) - invariance * masked_mean(error, valid) ** 2 + 1e-5).mean()

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import copy
+import math
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Generic, TypeVar
+from pathlib import Path
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -15,6 +17,23 @@ from sim2real_ros.inference.bundle import Manifest, Provenance
 from training.settings import LoopSettings
 
 S = TypeVar("S", bound=LoopSettings)
+M = TypeVar("M", bound=nn.Module)
+
+
+class Product(NamedTuple):
+    """A network that can be exported."""
+
+    network: nn.Module
+    arguments: dict[str, Any] | None = None
+    """What builds it, where the settings alone do not say. They are stored with its weights."""
+
+
+class Stored(NamedTuple):
+    """What a finished run knows of one of its products."""
+
+    part: str
+    arguments: dict[str, Any]
+    training: Provenance
 
 
 class Recipe(ABC, Generic[S]):
@@ -26,12 +45,12 @@ class Recipe(ABC, Generic[S]):
     data: ClassVar[str]
     """What it learns from, for the model card."""
 
-    product: nn.Module
-    """The network that gets exported."""
-
-    def __init__(self, settings: S, accelerator: Accelerator) -> None:
+    def __init__(self, settings: S, accelerator: Accelerator, out: Path) -> None:
         self.settings = settings
         self.accelerator = accelerator
+        self.out = out
+        self.products: dict[str, Product] = {}
+        """By the name that `export --part` takes; the main one has none."""
         self.modules: dict[str, nn.Module] = {}
         self.optimizers: dict[str, torch.optim.Optimizer] = {}
 
@@ -41,33 +60,56 @@ class Recipe(ABC, Generic[S]):
 
     @abstractmethod
     def review(self) -> tuple[dict[str, float], Tensor]:
-        """Validation figures and sample pictures (rows x columns x 3 x H x W, 0 to 1) of `product`."""
+        """Validation figures and sample pictures (rows x columns x 3 x H x W, 0 to 1) of the products."""
 
     @classmethod
     @abstractmethod
-    def manifest(cls, settings: S, training: Provenance) -> Manifest:
-        """Describes `product` as a bundle."""
+    def manifest(cls, settings: S, stored: Stored) -> Manifest:
+        """Describes a product as a bundle."""
+
+    @classmethod
+    def check(cls, settings: S) -> None:
+        """Refuses, within seconds, what would otherwise fail only when this run's turn comes."""
+
+    def schedule(self, step: int) -> float:
+        """The learning rate as a share of its peak: a short warm-up, then a cosine."""
+        steps = self.settings.steps
+        return min(1.0, (step + 1) / (1 + 0.02 * steps)) * (0.02 + 0.49 * (1 + math.cos(math.pi * step / steps)))
 
     def reseed(self, number: int, purpose: int = 0) -> None:
         """Seeding by step makes a resumed run the same as an unbroken one, with no generator state to store."""
         seeds = np.random.SeedSequence([self.settings.seed, number, self.accelerator.process_index, purpose])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
 
-    def prepare(self, name: str, module: nn.Module, **adamw: Any) -> nn.Module:
-        """Gives `module` an optimiser and a place in checkpoints. Returns what to call for its own update."""
-        module.to(self.accelerator.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        optimizer = torch.optim.AdamW(module.parameters(), fused=True, **{"lr": self.settings.learning_rate, **adamw})
-        optimizer.param_groups[0]["peak_lr"] = optimizer.param_groups[0]["lr"]
+    def prepare(
+        self,
+        name: str,
+        module: nn.Module,
+        channels_last: bool = True,
+        slower: tuple[nn.Module, float] | None = None,
+        **adamw: Any,
+    ) -> nn.Module:
+        """Gives `module` an optimiser and a place in checkpoints. Returns what to call for its own update.
+
+        `slower` is a part of it, and that part's share of the learning rate.
+        """
+        layout = torch.channels_last if channels_last else torch.preserve_format
+        module.to(self.accelerator.device, memory_format=layout)  # type: ignore[call-overload]
+        rate, slow = self.settings.learning_rate, set(slower[0].parameters()) if slower else set()
+        groups = [{"params": [weight for weight in module.parameters() if weight not in slow], "peak_lr": rate}]
+        if slower:
+            groups.append({"params": list(slower[0].parameters()), "peak_lr": rate * slower[1]})
+        optimizer = torch.optim.AdamW(groups, rate, fused=True, **adamw)
         prepared, self.optimizers[name] = self.accelerator.prepare(module, optimizer)
         self.modules[name] = module
         return prepared
 
-    def descend(self, name: str, loss: Tensor) -> None:
-        optimizer = self.optimizers[name]
-        optimizer.zero_grad()
+    def descend(self, name: str, loss: Tensor, clip: bool = True) -> None:
         self.accelerator.backward(loss)
-        self.accelerator.clip_grad_norm_(self.modules[name].parameters(), 1.0)
-        optimizer.step()
+        if clip:
+            self.accelerator.clip_grad_norm_(self.modules[name].parameters(), 1.0)
+        self.optimizers[name].step()
+        self.optimizers[name].zero_grad()
 
 
 class Method(nn.Module):
@@ -81,10 +123,10 @@ class Method(nn.Module):
         return getattr(self.network, self.method)(*inputs)
 
 
-class Average(nn.Module):
+class Average(nn.Module, Generic[M]):
     """A running average of a network's weights, which is steadier than the last step's."""
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: M) -> None:
         super().__init__()
         self.network = copy.deepcopy(network).eval().requires_grad_(False)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import json
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,12 @@ from typing import Any
 import torch
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from sim2real_ros.errors import InputError, explain
 from sim2real_ros.inference.bundle import WEIGHTS
-from sim2real_ros.io.atomic import write_whole
+from sim2real_ros.io.atomic import replacing, write_whole
 from training.recipe import Recipe
 from training.settings import RESUMABLE_CHANGES
 
@@ -33,9 +34,15 @@ class Record(BaseModel):
 class RunFolder:
     path: Path
 
-    @property
-    def weights(self) -> Path:
-        return self.path / WEIGHTS
+    def weights(self, part: str = "") -> Path:
+        return self.path / (f"{part}-{WEIGHTS}" if part else WEIGHTS)
+
+    def parts(self) -> list[str]:
+        """The products besides the main one."""
+        return sorted(path.name.removesuffix(f"-{WEIGHTS}") for path in self.path.glob(f"[!.]*-{WEIGHTS}"))
+
+    def finished(self, steps: int) -> bool:
+        return self.checkpoint.exists() and steps_in(self.checkpoint) >= steps
 
     @property
     def checkpoint(self) -> Path:
@@ -53,7 +60,7 @@ class RunFolder:
             raise InputError(f"{path} has format version {record.format_version}; this release reads {FORMAT_VERSION}")
         return record
 
-    def check_usable(self, record: Record, resume: bool) -> None:
+    def check_usable(self, record: Record, resume: bool, may_change: Collection[str] = RESUMABLE_CHANGES) -> None:
         """Refuses a folder that holds anything but the run to be resumed."""
         if not self.path.exists() or (self.path.is_dir() and not any(self.path.iterdir())):
             return
@@ -61,7 +68,7 @@ class RunFolder:
             raise InputError(f"{self.path} is not empty; choose another --out, or add --resume to continue that run")
         stored = self.read_record()
         before, now = ({"recipe": r.recipe, **r.settings} for r in (stored, record))
-        changed = [key for key in before if before[key] != now.get(key) and key not in RESUMABLE_CHANGES]
+        changed = [key for key in before if before[key] != now.get(key) and key not in may_change]
         if changed:
             were = ", ".join(f"{key}={before[key]}" for key in changed)
             raise InputError(f"{self.path} was started with other settings ({were}); its command was: {stored.command}")
@@ -83,8 +90,9 @@ class RunFolder:
             for key, tensor in moments.items()
         }
         # The weights go first: a kill between the two then repeats some steps, and never skips the last weights.
-        for path, tensors in ((self.weights, recipe.product.state_dict()), (self.checkpoint, state)):
-            write_whole(path, save({k: t.detach().cpu().contiguous() for k, t in tensors.items()}, {"step": str(step)}))
+        for part, (network, arguments) in recipe.products.items():
+            _store(self.weights(part), network.state_dict(), step=str(step), arguments=json.dumps(arguments or {}))
+        _store(self.checkpoint, state, step=str(step))
 
     def restore(self, recipe: Recipe[Any]) -> int:
         """Loads the checkpoint, if there is one, and returns the number of steps done."""
@@ -95,18 +103,34 @@ class RunFolder:
             module.load_state_dict(_under(state, f"module/{name}/"))
         for name, optimizer in recipe.optimizers.items():
             moments = {}
-            for index, weight in enumerate(recipe.modules[name].parameters()):
+            for index, weight in enumerate(weight for group in optimizer.param_groups for weight in group["params"]):
                 # The fused optimiser needs each moment laid out in memory as its weight is.
                 stored = _under(state, f"optimizer/{name}/{index}/")
                 moments[index] = {k: t if k == "step" else torch.empty_like(weight).copy_(t) for k, t in stored.items()}
-            optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
+            optimizer.load_state_dict({**optimizer.state_dict(), "state": {i: m for i, m in moments.items() if m}})
         return step
 
 
+def _store(path: Path, tensors: Mapping[str, Tensor], **metadata: str) -> None:
+    with replacing(path) as partial:
+        try:
+            save_file({key: t.detach().cpu().contiguous() for key, t in tensors.items()}, partial, metadata)
+        except SafetensorError as error:
+            raise OSError(f"cannot write {path}: {error}") from None
+
+
 def steps_in(path: Path) -> int:
+    return int(_metadata(path)["step"])
+
+
+def arguments_in(path: Path) -> dict[str, Any]:
+    return json.loads(_metadata(path).get("arguments", "{}"))
+
+
+def _metadata(path: Path) -> dict[str, str]:
     try:
         with safe_open(path, "pt") as file:
-            return int(file.metadata()["step"])
+            return file.metadata()
     except (SafetensorError, OSError) as error:
         raise InputError(f"cannot read {path}: {error}") from None
 

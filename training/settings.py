@@ -4,25 +4,41 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from sim2real_ros.settings import Settings
 
 Width = Annotated[int, Field(ge=1, le=1024)]
 
 
-class LoopSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
-
+class LoopSettings(Settings):
     seed: int = Field(0, ge=0)
     steps: int = Field(1000, ge=1)
-    batch_size: int = Field(32, ge=2)
+    batch_size: int = Field(32, ge=1)
     """For each process."""
     learning_rate: float = Field(1e-3, gt=0)
-    """The peak, after a short warm-up. It then falls along a cosine."""
+    """The peak of the schedule."""
     mixed_precision: Literal["no", "bf16"] = "bf16"
     log_every: int = Field(50, ge=1)
     """Steps between figures for TensorBoard, and between checks for NaN and collapse."""
     checkpoint_every: int = Field(1000, ge=1)
     """Steps between checkpoints, validation and sample pictures."""
+
+
+class SourceSettings(Settings):
+    source: str = "sim"
+    """What gives depth: sim, a dataset or a bag."""
+    source_options: tuple[str, ...] = ()
+    """How to read it, such as split=train or depth_topic=/my/depth."""
+    source_frames: int = Field(4096, ge=2, le=1_000_000)
+    """At most this many, spread evenly."""
+
+
+class ClinicalSettings(Settings):
+    clinical: str | None = None
+    """Endoscope frames: a folder, a video or any other input with images."""
+    clinical_options: tuple[str, ...] = ()
+    """How to read them, such as split=train."""
 
 
 RESUMABLE_CHANGES = {"log_every", "checkpoint_every"}

@@ -77,6 +77,9 @@ def _add_offline(commands: Any) -> None:
         command.add_argument("--backend", default="auto", help="auto, cpu, cuda, tensorrt or torch")
         command.add_argument("--frames", type=_count, metavar="N", help="take only the first N")
         _add_settings(command, InputSettings)
+    translate.add_argument(
+        "--through", metavar="BUNDLE", help="translate the depth that this depth model reads from the input's images"
+    )
     scoring.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
     scoring.add_argument(
         "--score",

@@ -45,11 +45,12 @@ def run_conversion(
     options: argparse.Namespace,
     reader: Reader,
     streams: list[Stream],
-    model: Model,
+    models: list[Model],
     work: Callable[[Frame], Frame],
     contents: Contents,
 ) -> None:
-    identity: dict[str, object] = {"model": model.bundle.manifest.files, "controls": getattr(options, "control", [])}
+    first, *others = (model.bundle.manifest.files for model in models)
+    identity = {"model": first, "controls": getattr(options, "control", []), **({"through": others} if others else {})}
     with progress_bar(options.command) as progress:
         outcome = convert(Job(reader, streams, work, contents, identity, options.frames), options.out, progress)
     if outcome:

@@ -26,4 +26,4 @@ def main(options: argparse.Namespace) -> None:
         max_depth=reader.max_depth,
         rate=reader.rate("image"),
     )
-    run_conversion(options, reader, streams, estimator, partial(estimated, estimator=estimator), contents)
+    run_conversion(options, reader, streams, [estimator], partial(estimated, estimator=estimator), contents)

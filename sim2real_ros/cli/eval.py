@@ -7,6 +7,7 @@ import itertools
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.table import Column, Table
@@ -31,11 +32,11 @@ def main(options: argparse.Namespace) -> int:
         reader = reader_of(options)
         reader.max_depth = options.max_depth or reader.max_depth
         runs: list[Run] = []
-        for name, mode, work, metric in list(_plans(options, reader)):
+        for name, mode, work, metric, with_image in list(_plans(options, reader)):
             if any(run.name == name for run in runs):
                 name = f"{name} ({len(runs) + 1})"
             with progress_bar(name) as progress:
-                runs.append(evaluate(name, reader, mode, work, metric, options.frames, progress))
+                runs.append(evaluate(name, reader, mode, work, metric, options.frames, progress, with_image))
         draft.mkdir()
         write_results(draft, options.input, runs + earlier)
         write_report(draft / "report.html", options.input, runs + earlier)
@@ -53,7 +54,15 @@ def main(options: argparse.Namespace) -> int:
     return 1 if failures else 0
 
 
-def _plans(options: argparse.Namespace, reader: Reader) -> Iterator[tuple[str, Mode, Callable[[Frame], Frame], bool]]:
+class _Plan(NamedTuple):
+    name: str
+    mode: Mode
+    work: Callable[[Frame], Frame]
+    metric: bool
+    with_image: bool = False
+
+
+def _plans(options: argparse.Namespace, reader: Reader) -> Iterator[_Plan]:
     named = bool(options.translator or options.control)
     modes: list[Mode] = options.score or ["translation" if named else default_mode(reader, bool(options.depth_model))]
     if named and "translation" not in modes:
@@ -62,18 +71,21 @@ def _plans(options: argparse.Namespace, reader: Reader) -> Iterator[tuple[str, M
         raise InputError("--depth-model has no effect with --score recorded")
     for mode in dict.fromkeys(modes):
         if mode == "recorded":
-            yield "recorded estimates", mode, lambda frame: frame, reader.metric
+            yield _Plan("recorded estimates", mode, lambda frame: frame, reader.metric)
             continue
         estimators = [DepthEstimator.load(name, options.backend, threads=1) for name in options.depth_model or [None]]
         if mode == "images":
-            yield from ((e.bundle.folder.name, mode, partial(estimated, estimator=e), e.metric) for e in estimators)
+            yield from (
+                _Plan(e.bundle.folder.name, mode, partial(estimated, estimator=e), e.metric) for e in estimators
+            )
             continue
         translators = [Translator.load(name, options.backend, threads=1) for name in options.translator or [None]]
         for translator, estimator in itertools.product(translators, estimators):
             work = partial(
                 _there_and_back, translator, translator.bundle.control_values(dict(options.control)), estimator
             )
-            yield f"{translator.bundle.folder.name} + {estimator.bundle.folder.name}", mode, work, estimator.metric
+            name = f"{translator.bundle.folder.name} + {estimator.bundle.folder.name}"
+            yield _Plan(name, mode, work, estimator.metric, translator.reads_image)
 
 
 def _there_and_back(

@@ -33,12 +33,12 @@ Job = Callable[[], object]
 def our_job(translator: Translator, estimator: DepthEstimator, size: tuple[int, int]) -> Job:
     """The whole of both Python calls, checks and resizing included, on changing frames."""
     simulator = Simulator(7, Camera.preset("colonoscope").resized(*size))
-    frames = itertools.cycle([simulator.frame(seconds, render=False) for seconds in (5, 25, 45, 65)])
+    frames = itertools.cycle([simulator.frame(seconds, render=translator.reads_image) for seconds in (5, 25, 45, 65)])
 
     def job() -> object:
         frame = next(frames)
         assert frame.depth is not None
-        return estimator(translator(frame.depth, frame.camera, frame.pose), frame.camera)
+        return estimator(translator(frame.depth, frame.camera, frame.pose, frame.image), frame.camera)
 
     return job
 

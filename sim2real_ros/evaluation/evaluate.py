@@ -38,9 +38,9 @@ def default_mode(reader: Reader, model_named: bool = False) -> Mode:
     )
 
 
-def _streams(reader: Reader, mode: Mode) -> list[Stream]:
+def _streams(reader: Reader, mode: Mode, with_image: bool) -> list[Stream]:
     if mode == "translation":
-        return ["depth"]
+        return ["depth", "image"] if with_image else ["depth"]
     if mode == "images":
         return ["image", "depth"] if "depth" in reader.streams else ["image"]
     if "estimate" not in reader.streams:
@@ -146,9 +146,10 @@ def evaluate(
     metric: bool = True,
     limit: int | None = None,
     progress: Callable[[int, int | None], None] = lambda done, total: None,
+    with_image: bool = False,
 ) -> Run:
-    """`work` gives a frame its estimate, which is in metres if `metric`."""
-    streams, framing, skips, tally = _streams(reader, mode), reader.framing(), Skips(), _Tally()
+    """`work` gives a frame its estimate, which is in metres if `metric`. `with_image`: its translator reads one."""
+    streams, framing, skips, tally = _streams(reader, mode, with_image), reader.framing(), Skips(), _Tally()
     entries, total = numbered(reader, streams, limit)
     unanswered = []
     for item in processed(

@@ -48,6 +48,10 @@ class Manifest(BaseModel):
     width: int = Field(ge=2, le=4096)
     height: int = Field(ge=2, le=4096)
     units: Literal["metres", "relative"] = "metres"
+    confidence: bool = True
+    """A depth model gives one."""
+    reads: Literal["depth", "image"] = "depth"
+    """What a translator starts from: depth, or the simulator's own picture."""
     controls: dict[str, Control] = {}
     training: Provenance
     files: dict[str, str] = {}

@@ -11,7 +11,7 @@ import numpy as np
 from sim2real_ros.camera import Camera
 from sim2real_ros.errors import FrameError
 from sim2real_ros.field_of_view import FieldOfView
-from sim2real_ros.inference.model import Model, check_frame, resized
+from sim2real_ros.inference.model import Model, check_frame, checked_image, resized
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,7 @@ class DepthEstimator(Model):
         self, image: np.ndarray, camera: Camera, view: FieldOfView | None = None, **controls: float
     ) -> Estimate:
         """From an HxWx3 RGB uint8 image; the estimate has its size. With `view`, it is NaN outside that."""
-        image = np.asarray(image)
-        if image.ndim != 3 or image.shape[2] != 3 or image.dtype != np.uint8:
-            raise FrameError("encoding", f"an image must be HxWx3 RGB uint8, not {image.dtype} of shape {image.shape}")
+        image = checked_image(image)
         size = check_frame(image, camera)
         if view is None or view.whole:
             return self._estimate(image, camera, controls)
@@ -46,7 +44,7 @@ class DepthEstimator(Model):
         left, top, width, height = view.box
         depth, confidence = np.full(size[::-1], np.nan, np.float32), np.zeros(size[::-1], np.float32)
         if min(width, height) < 2:
-            return Estimate(depth, confidence, self.metric)
+            return Estimate(depth, confidence if self.bundle.manifest.confidence else None, self.metric)
         box = (slice(top, top + height), slice(left, left + width))
         inside = self._estimate(image[box], camera.resized(*size).cropped(*view.box), controls)
         cv2.copyTo(inside.depth, view.mask[box], depth[box])
@@ -57,7 +55,7 @@ class DepthEstimator(Model):
 
     def _estimate(self, image: np.ndarray, camera: Camera, controls: Mapping[str, float]) -> Estimate:
         size = (image.shape[1], len(image))
-        outputs = self._run(camera, controls, image=np.ascontiguousarray(resized(image, self.size))[None])
+        outputs = self._run(camera, controls, image=self._graph_image(image))
         if not all(np.isfinite(output).all() for output in outputs.values()):
             raise FrameError("model", f"{self.bundle.folder.name} gave NaN on back end {self.backend}")
 

@@ -49,6 +49,17 @@ class Model:
         values = {name: np.array([x], dtype=np.float32) for name, x in self.bundle.control_values(controls).items()}
         return self._backend({**inputs, "rays": _planar_rays(camera.resized(*self.size)), **values})
 
+    def _graph_image(self, image: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(resized(image, self.size))[None]
+
+
+def checked_image(image: np.ndarray) -> np.ndarray:
+    image = np.asarray(image)
+    if image.ndim != 3 or image.shape[2] != 3 or image.dtype != np.uint8:
+        raise FrameError("encoding", f"an image must be HxWx3 RGB uint8, not {image.dtype} of shape {image.shape}")
+    check_size(image.shape[1], len(image))
+    return image
+
 
 def check_frame(pixels: np.ndarray, camera: Camera) -> tuple[int, int]:
     """The frame's width and height. A camera of another size is taken to cover the same view."""

@@ -6,7 +6,11 @@ import numpy as np
 
 from sim2real_ros.inference.bundle import Manifest
 
-OUTPUTS = {"translator": ("picture", "brightness"), "depth": ("depth", "confidence")}
+
+def output_names(manifest: Manifest) -> tuple[str, ...]:
+    if manifest.kind == "translator":
+        return ("picture", "brightness")
+    return ("depth", "confidence") if manifest.confidence else ("depth",)
 
 
 def blank_inputs(manifest: Manifest) -> dict[str, np.ndarray]:
@@ -14,7 +18,7 @@ def blank_inputs(manifest: Manifest) -> dict[str, np.ndarray]:
     size = (manifest.height, manifest.width)
     rays = np.zeros((1, 3, *size), dtype=np.float32)
     rays[:, 2] = 1
-    if manifest.kind == "translator":
+    if manifest.kind == "translator" and manifest.reads == "depth":
         depth, pose = np.full((1, 1, *size), 0.02, dtype=np.float32), np.eye(4, dtype=np.float32)[None]
         inputs = {"depth": depth, "rays": rays, "pose": pose}
     else:

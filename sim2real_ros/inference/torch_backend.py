@@ -8,9 +8,9 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from sim2real_ros.inference.bundle import WEIGHTS, Bundle
-from sim2real_ros.inference.signature import OUTPUTS, blank_inputs
-from sim2real_ros.networks.registry import load_network
+from sim2real_ros.inference.bundle import Bundle
+from sim2real_ros.inference.signature import blank_inputs, output_names
+from sim2real_ros.networks.registry import network_of
 
 
 class TorchBackend:
@@ -18,10 +18,8 @@ class TorchBackend:
         manifest = bundle.manifest
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         self.name = f"torch ({self._device})"
-        self._network = load_network(manifest.architecture, manifest.arguments, bundle.folder / WEIGHTS).to(
-            self._device
-        )
-        self._names = OUTPUTS[manifest.kind]
+        self._network = network_of(bundle).to(self._device)
+        self._names = output_names(manifest)
         self._inputs = {name: torch.tensor(x, device=self._device) for name, x in blank_inputs(manifest).items()}
         self._lock = threading.Lock()
         if threads:

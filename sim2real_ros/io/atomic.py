@@ -17,18 +17,23 @@ def refuse_existing(path: Path) -> None:
         raise InputError(f"{path} exists already; choose another name, or remove it first")
 
 
-def write_whole(path: Path, content: bytes, durable: bool = True) -> None:
-    """`durable` also survives a power cut, at the cost of waiting for the disk."""
+@contextlib.contextmanager
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+    """A file to write, which then takes the place of `path`. `durable` waits for the disk, to survive a power cut."""
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        with partial.open("wb") as file:
-            file.write(content)
-            if durable:
-                file.flush()
+        yield partial
+        if durable:
+            with partial.open("rb") as file:
                 os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes, durable: bool = True) -> None:
+    with replacing(path, durable) as partial:
+        partial.write_bytes(content)
 
 
 @contextlib.contextmanager

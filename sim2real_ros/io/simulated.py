@@ -19,13 +19,15 @@ class SimulatedReader(Reader):
     streams, origin, bordered, endless = ("depth", "image"), "sim", False, True
 
     @cached_property
-    def _simulator(self) -> Simulator:
+    def simulated_camera(self) -> Camera:
         camera = self.camera or Camera.preset("colonoscope")
         width = self.settings.width or camera.width
         # Casting through the lens that CameraInfo carries makes the two agree exactly.
-        return Simulator(
-            self.settings.seed, camera.resized(width, round(width * camera.height / camera.width)).for_ros()
-        )
+        return camera.resized(width, round(width * camera.height / camera.width)).for_ros()
+
+    @cached_property
+    def _simulator(self) -> Simulator:
+        return Simulator(self.settings.seed, self.simulated_camera)
 
     def entries(self, lead: Stream, others: Collection[Stream] = ()) -> Iterator[Entry]:
         simulator, rate = self._simulator, self.rate(lead)

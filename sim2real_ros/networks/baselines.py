@@ -18,8 +18,6 @@ class DepthAnythingSmall(nn.Module):
         super().__init__()
         # The default configuration is the small model's, which V1 and V2 share.
         self.model = DepthAnythingForDepthEstimation(DepthAnythingConfig())
-        # Eager attention exports without the NaN guards that would slow it down.
-        self.model.set_attn_implementation("eager")
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.model(pixel_values=pixels).predicted_depth

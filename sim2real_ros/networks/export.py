@@ -18,6 +18,10 @@ def write_onnx(network: nn.Module, inputs: Mapping[str, np.ndarray], outputs: Se
     """`inputs` are examples, named and ordered as the arguments of `forward`."""
     for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(chatty).setLevel(logging.ERROR)
+    for module in network.modules():
+        # Eager attention exports without the NaN guards that would slow it down.
+        if choose := getattr(module, "set_attn_implementation", None):
+            choose("eager")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
         program = torch.onnx.export(

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sim2real_ros.networks.pictures import to_picture
 from sim2real_ros.networks.shading import masked_mean, surface, without_outlines
 from sim2real_ros.networks.unet import UNet, conv
 from sim2real_ros.networks.wall_texture import WallTexture
@@ -77,10 +78,8 @@ class RealtimeTranslator(nn.Module):
     def forward(
         self, depth: Tensor, rays: Tensor, pose: Tensor, style: Tensor, specularity: Tensor, vessels: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The image (Bx3xHxW uint8), and its mean before rounding, which shows a NaN that bytes would hide."""
         # Each style reads the tile from another place.
         shifted = torch.cat([pose[..., :3], pose[..., 3:] + 0.0137 * style.view(-1, 1, 1)], dim=-1)
         colour = F.embedding(style.int(), self.palette)
         image, _, _, valid = self.translate(depth, rays, shifted, colour, specularity, vessels)
-        levels = (image * (255 * valid) + 0.5).clamp(0.0, 255.0)
-        return levels.to(torch.uint8), image.mean((2, 3))
+        return to_picture(image, valid)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import pkgutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,18 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
 
-from sim2real_ros.errors import BundleError
-from sim2real_ros.networks.realtime_depth import RealtimeDepth
-from sim2real_ros.networks.realtime_translator import RealtimeTranslator
+from sim2real_ros.errors import BackendError, BundleError
+from sim2real_ros.inference.bundle import WEIGHTS, Bundle
 
-ARCHITECTURES: dict[str, Callable[..., nn.Module]] = {
-    "realtime-depth": RealtimeDepth,
-    "realtime-translator": RealtimeTranslator,
+ARCHITECTURES = {
+    "realtime-depth": "realtime_depth:RealtimeDepth",
+    "realtime-translator": "realtime_translator:RealtimeTranslator",
+    "resnet-depth-to-image": "cycle:DepthToImage",
+    "resnet-image-to-depth": "cycle:ImageToDepth",
+    "resnet-image-to-image": "cycle:ImageToImage",
+    "depth-anything": "depth_anything:DepthAnything",
 }
+"""Imported when needed, since some take libraries that the others do without."""
 
 
 def load_network(architecture: str, arguments: Mapping[str, Any], weights: Path) -> nn.Module:
@@ -25,8 +30,16 @@ def load_network(architecture: str, arguments: Mapping[str, Any], weights: Path)
     if architecture not in ARCHITECTURES:
         raise BundleError(f"unknown architecture {architecture!r}; this release has {', '.join(ARCHITECTURES)}")
     try:
-        network = ARCHITECTURES[architecture](**arguments)
+        kind = pkgutil.resolve_name(f"{__package__}.{ARCHITECTURES[architecture]}")
+    except ImportError as error:
+        raise BackendError(f"{architecture} in torch needs the `training` extra ({error})") from None
+    try:
+        network = kind(**arguments)
         network.load_state_dict(load_file(weights))
     except (TypeError, ValueError, RuntimeError, OSError, SafetensorError) as error:
         raise BundleError(f"{weights} does not hold the weights of {architecture}: {error}") from None
     return network.eval().requires_grad_(False)
+
+
+def network_of(bundle: Bundle) -> nn.Module:
+    return load_network(bundle.manifest.architecture, bundle.manifest.arguments, bundle.folder / WEIGHTS)

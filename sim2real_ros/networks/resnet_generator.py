@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import torch
 from torch import Tensor, nn
 
 
@@ -33,3 +34,18 @@ class ResnetGenerator(nn.Sequential):
             nn.Conv2d(width, 3, 7, padding=3, padding_mode="reflect"),
             nn.Tanh(),
         )
+
+    def forward(self, input: Tensor) -> Tensor:
+        first, *middle, last, tanh = self
+        # The ends stay in float32: bfloat16 would round depth to steps of 0.4 mm.
+        x = _in_float32(first, input)
+        for layer in middle:
+            x = layer(x)
+        return tanh(_in_float32(last, x))
+
+
+def _in_float32(layer: nn.Module, x: Tensor) -> Tensor:
+    if not torch.is_autocast_enabled(x.device.type):
+        return layer(x)
+    with torch.autocast(x.device.type, enabled=False):
+        return layer(x.float())

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from collections import deque
 from typing import Any
 
 from sensor_msgs.msg import CameraInfo, Image
 
 from sim2real_ros.inference.translator import Translator
-from sim2real_ros.io.messages import stamp_of
+from sim2real_ros.io.messages import decode_image, stamp_of
+from sim2real_ros.nodes.inlet import Inlet
 from sim2real_ros.nodes.inputs import DepthInput, PoseInput
 from sim2real_ros.nodes.model_node import ModelNode, ModelSettings
 from sim2real_ros.nodes.outlets import Outlet, camera_message, image_message
 from sim2real_ros.settings import DepthSettings, PoseSettings
 
-_POSE_PATIENCE = 0.02
+_POSE_PATIENCE, _IMAGE_PATIENCE = 0.02, 0.1
 
 
 class TranslatorSettings(ModelSettings, DepthSettings, PoseSettings):
@@ -28,15 +30,25 @@ class TranslatorNode(ModelNode[TranslatorSettings, Translator]):
         self._poses, self._unpaired = PoseInput(self, self.settings), 0
         self._image = Outlet(self, "translated/image", Image)
         self._info = Outlet(self, "translated/camera_info", CameraInfo)
+        self._renders: deque[Image] = deque(maxlen=8)
+        if self.model.reads_image:
+            Inlet(self, "sim/image", Image, self._renders.append, depth=8).also_compressed("compressed")
         self.listen("sim/depth").also_compressed("compressedDepth")
 
+    def _render_for(self, message: Image) -> Image | None:
+        return next((render for render in self._renders if stamp_of(render) == stamp_of(message)), None)
+
     def patience(self, message: Image) -> float:
+        if self.model.reads_image:
+            return 0.0 if self._render_for(message) else _IMAGE_PATIENCE
         return _POSE_PATIENCE if self._poses.inlet.connected and not self._poses.covers(stamp_of(message)) else 0.0
 
     def process(self, message: Image) -> None:
         depth = self._depth.decode(message)
         camera = self.camera.of(depth)
-        image = self.model(depth, camera, self._poses.at(stamp_of(message)), **self.controls)
+        render = self._render_for(message)
+        pose = self._poses.at(stamp_of(message))
+        image = self.model(depth, camera, pose, decode_image(render) if render else None, **self.controls)
         self._unpaired += not self._poses.covers(stamp_of(message))
         self._info.publish(camera_message(camera, message.header))
         self._image.publish(image_message(image, message.header))

@@ -6,7 +6,7 @@ import itertools
 import logging
 import os
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -90,9 +90,15 @@ class Skips(Counter[str]):
         return InputError(f"{name} gave no usable frame" + (f"; skipped {self}" if self else ""))
 
 
-def translated(frame: Frame, translator: Translator, controls: dict[str, float]) -> Frame:
-    assert frame.depth is not None
-    return replace(frame, image=translator(frame.depth, frame.camera, frame.pose, **controls), view=None)
+def translated(
+    frame: Frame, translator: Translator, controls: Mapping[str, float], through: DepthEstimator | None = None
+) -> Frame:
+    """With `through`, the translator gets the depth that this reads from the frame's image. The true depth is kept."""
+    if through and frame.image is None:
+        raise FrameError("image", "it has no image to read depth from")
+    depth = estimated(frame, through).estimate if through else frame.depth
+    assert depth is not None
+    return replace(frame, image=translator(depth, frame.camera, frame.pose, frame.image, **controls), view=None)
 
 
 def estimated(frame: Frame, estimator: DepthEstimator) -> Frame:

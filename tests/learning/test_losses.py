@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 
+from sim2real_ros import Camera
 from training import losses
 
 generator = torch.Generator().manual_seed(0)
@@ -12,6 +13,7 @@ IMAGE = 0.3 + 0.4 * torch.rand(2, 3, 64, 64, generator=generator)
 NOISE = torch.randn(2, 3, 64, 64, generator=generator)
 MAP, ONES = IMAGE[:, :1], torch.ones(2, 1, 64, 64)
 STRIPES = torch.sin(torch.arange(64) / 3).expand(2, 3, 64, 64)
+RAYS = torch.tensor(Camera.pinhole(64, 64, 60, 60, 31.5, 31.5).rays).permute(2, 0, 1).expand(2, 3, 64, 64)
 
 CASES = {
     "l1": (lambda x: losses.weighted_l1(x - MAP, ONES), MAP, NOISE[:, :1]),
@@ -23,6 +25,10 @@ CASES = {
     "blemish": (losses.blemish_loss, 0 * IMAGE, 3 * (NOISE > 2.5)),
     "colour": (lambda x: losses.colour_loss(x, IMAGE.mean((2, 3))), IMAGE, torch.tensor([1.0, -1, 1]).view(3, 1, 1)),
     "shift": (lambda x: losses.shift_loss(IMAGE, x, (3, 5), margin=1), IMAGE.roll((3, 5), (2, 3)), NOISE),
+    "scale-invariant": (lambda x: losses.scale_invariant_loss(x, MAP, ONES), MAP, 0.5 * NOISE[:, :1]),
+    "silog, too far": (lambda x: losses.scale_invariant_loss(x, MAP, ONES, 0.5), MAP, MAP),
+    "normals": (lambda x: losses.normal_loss(0.03 * x, 0.03 * ONES, RAYS, ONES), ONES, 0.3 * STRIPES[:, :1]),
+    "mutual information": (lambda x: -losses.mutual_information(MAP, x, ONES), MAP, 0.3 * NOISE[:, :1]),
     "gan, real": (lambda x: losses.least_squares([x, x], 1), ONES, NOISE[:, :1]),
     "gan, fake": (lambda x: losses.least_squares([x], 0), 0 * ONES, NOISE[:, :1]),
 }
@@ -47,3 +53,15 @@ def test_the_aligned_error_ignores_scale_and_masked_pixels():
 
 def test_uncertainty_does_not_pull_on_the_estimate():
     assert not losses.uncertainty_loss(ONES, MAP.clone().requires_grad_()).requires_grad
+
+
+def test_the_normal_loss_is_one_minus_the_cosine_between_two_planes():
+    tilt = math.radians(20)
+    tilted = 0.03 * RAYS[:, 2:] / (RAYS[:, 2:] * math.cos(tilt) + RAYS[:, :1] * math.sin(tilt))
+    assert losses.normal_loss(tilted, 0.05 * ONES, RAYS, ONES) == pytest.approx(1 - math.cos(tilt), rel=1e-3)
+
+
+def test_mutual_information_is_the_entropy_of_what_two_maps_share():
+    rows, columns = (x.expand_as(ONES) / 31 for x in torch.meshgrid(*[torch.arange(64) % 4 * 9] * 2, indexing="ij"))
+    assert losses.mutual_information(rows, 1 - rows, ONES) == pytest.approx(math.log(4), abs=0.01)
+    assert losses.mutual_information(rows, columns, ONES) == pytest.approx(0, abs=0.01)

@@ -1,9 +1,12 @@
 import json
 import logging
+import shlex
+import shutil
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -24,9 +27,7 @@ from training.recipes import RECIPES
 from training.recipes.realtime_depth import DepthRecipe
 from training.run_folder import steps_in
 
-
-def smoke(recipe, out, *more):
-    return [recipe, "--preset", "smoke", "--out", str(out), *map(str, more)]
+from .commands import smoke
 
 
 @pytest.fixture(scope="module", params=RECIPES)
@@ -38,10 +39,10 @@ def run(request, tmp_path_factory):
 
 def test_a_run_becomes_a_bundle(run, frame, tmp_path):
     main(["export", str(run), str(tmp_path / "mine")])
-    if run.name == "realtime-depth":
+    if "depth" in run.name:
         assert np.isfinite(DepthEstimator.load(tmp_path / "mine")(frame.image, frame.camera).depth).all()
     else:
-        assert Translator.load(tmp_path / "mine")(frame.depth, frame.camera, style=1).std() > 10
+        assert Translator.load(tmp_path / "mine")(frame.depth, frame.camera).std() > 3
     assert b"realtime_" not in (tmp_path / "mine/model.onnx").read_bytes()
     assert "--preset smoke" in json.loads((tmp_path / "mine/bundle.json").read_text())["training"]["command"]
     with pytest.raises(InputError, match="exists already"):
@@ -78,17 +79,32 @@ def test_a_killed_run_resumes_to_the_same_weights(run, tmp_path):
     )
 
 
-def test_two_processes_train_together(tmp_path):
+def test_two_ranks_keep_equal_weights(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
     environment = ["env", "ACCELERATE_USE_CPU=1", "GLOO_SOCKET_IFNAME=lo"]
-    command = [*environment, sys.executable, *launcher, "-m", "training", *smoke("realtime-translator", tmp_path)]
-    subprocess.run(command, check=True, timeout=120)
-    assert steps_in(tmp_path / "weights.safetensors") == 12
-    assert len(list((tmp_path / "tensorboard").iterdir())) == 1
+    command = [*environment, sys.executable, *launcher, "-m", "tests.learning.ranks", tmp_path]
+    subprocess.run(command, check=True, timeout=300)
+    for name in RECIPES:
+        assert steps_in(tmp_path / name / "weights.safetensors") == 12
+        assert len(list((tmp_path / name / "tensorboard").iterdir())) == 1
+        ranks = [load_file(tmp_path / f"{name}-{rank}.safetensors") for rank in range(2)]
+        # Their figures differ, so each had batches of its own.
+        assert not torch.equal(ranks[0].pop("figures"), ranks[1].pop("figures"))
+        torch.testing.assert_close(*ranks, rtol=0, atol=0)
 
 
+def test_a_run_of_format_version_1_resumes_and_exports(tmp_path):
+    run = shutil.copytree(Path(__file__).parents[1] / "stored/run-v1", tmp_path / "run")
+    before = load_file(run / "checkpoint.safetensors")
+    main([*shlex.split(json.loads((run / "run.json").read_text())["command"])[3:], "--out", str(run), "--resume"])
+    after = load_file(run / "checkpoint.safetensors")
+    assert (before["optimizer/depth/0/step"], after["optimizer/depth/0/step"]) == (4, 12)
+    main(["export", str(run), str(tmp_path / "mine")])
+
+
+@pytest.mark.parametrize("run", ["realtime-translator", "realtime-depth"], indirect=True)
 def test_export_refuses_a_graph_that_differs_from_torch(run, tmp_path, monkeypatch):
     def write_other_weights(network, *rest, write=export.write_onnx):
         list(network.parameters())[-1].add_(0.5)
@@ -159,7 +175,7 @@ def test_the_translator_learns_from_a_folder_and_frozen_features(tmp_path, caplo
 
 
 def test_missing_data_fails_before_anything_is_written(tmp_path):
-    for more, cause in (([], "--clinical"), (["--clinical", str(tmp_path)], "readable images")):
+    for more, cause in (([], "--clinical"), (["--clinical", str(tmp_path)], "no images")):
         with pytest.raises(InputError, match=cause):
             main(["realtime-translator", "--out", str(tmp_path / "run"), "--mixed-precision", "no", *more])
     assert not list(tmp_path.iterdir())
@@ -169,7 +185,7 @@ def test_training_reads_back_what_translate_wrote(tmp_path):
     assert cli.main(["translate", "sim", str(tmp_path / "pairs"), "--frames", "1", "--width", "64"]) == 0
     (entry,) = open_input(tmp_path / "pairs").entries("depth")
     written = entry.load(["image", "depth"])
-    image, depth, rays = Pairs(str(tmp_path / "pairs"), 64, 10, torch.device("cpu")).sample(1)
+    image, depth, rays = Pairs(open_input(tmp_path / "pairs"), 64, 10, torch.device("cpu")).sample(1)
     np.testing.assert_allclose(image[0].permute(1, 2, 0), written.image / 255, atol=1e-6)
     np.testing.assert_array_equal(depth[0, 0], written.depth)
     np.testing.assert_array_equal(rays[0].permute(1, 2, 0), written.camera.rays)

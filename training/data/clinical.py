@@ -1,49 +1,62 @@
-"""A folder of clinical frames, held in memory."""
+"""Endoscope frames: the look that a translator learns."""
 
 from __future__ import annotations
-
-import logging
-from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
-from sim2real_ros.errors import InputError
-from sim2real_ros.io.image_files import IMAGE_SUFFIXES, find_images, read_image
-
-log = logging.getLogger(__name__)
+from sim2real_ros.camera import Camera
+from sim2real_ros.errors import FrameError, InputError
+from sim2real_ros.io.frame import Frame
+from training.data.inputs import open_data, stacked
+from training.settings import ClinicalSettings
 
 MAX_FRAMES = 20_000
+_ALREADY_CUT = 0.9
+"""A field of view that fills this share of its frame is taken to be the frame, with a dark corner."""
 
 
-def read_frames(folder: Path, size: int) -> Tensor:
-    """Nx3xSxS uint8: the central square of every image under `folder`, or of `MAX_FRAMES` spread evenly among them."""
-    paths = find_images(folder.expanduser())
-    if len(paths) > MAX_FRAMES:
-        log.warning("using %d of the %d images in %s", MAX_FRAMES, len(paths), folder)
-        paths = [paths[index * len(paths) // MAX_FRAMES] for index in range(MAX_FRAMES)]
-    frames = []
-    for path in paths:
-        try:
-            image = read_image(path)
-        except InputError as error:
-            log.warning("skipped: %s", error)
-            continue
-        side = min(image.shape[:2])
-        top, left = ((length - side) // 2 for length in image.shape[:2])
-        frames.append(
-            cv2.resize(image[top : top + side, left : left + side], (size, size), interpolation=cv2.INTER_AREA)
-        )
-    if not frames:
-        raise InputError(f"--clinical {folder} is not a folder with readable images ({', '.join(IMAGE_SUFFIXES)})")
-    return torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2)
+def read_frames(settings: ClinicalSettings, size: int, simulated: int = 256) -> Tensor:
+    """Nx3xSxS uint8: the largest square in each field of view. An input without end gives `simulated` frames."""
+    if not settings.clinical:
+        raise InputError("a translator learns from endoscope frames; name their folder or video with --clinical")
+    reader = open_data(settings.clinical, settings.clinical_options, size, pool=1)
+    # No lens is needed here, so none is missed.
+    reader.lens, framing = Camera.preset("colonoscope"), reader.framing()
+
+    def cut(frame: Frame) -> Frame:
+        view = framing(frame).view
+        return frame if view is None or view.mask.mean() > _ALREADY_CUT else _within(frame, view.mask)
+
+    def shrunk(frame: Frame) -> list[np.ndarray]:
+        assert frame.image is not None
+        return [cv2.resize(central_square(frame.image), (size, size), interpolation=cv2.INTER_AREA)]
+
+    (frames,) = stacked(reader, ["image"], simulated if reader.endless else MAX_FRAMES, shrunk, cut)
+    return frames.permute(0, 3, 1, 2)
 
 
-def sample_frames(frames: Tensor, count: int) -> Tensor:
+def central_square(image: np.ndarray) -> np.ndarray:
+    side = min(image.shape[:2])
+    top, left = ((length - side) // 2 for length in image.shape[:2])
+    return image[top : top + side, left : left + side]
+
+
+def _within(frame: Frame, mask: np.ndarray) -> Frame:
+    assert frame.image is not None
+    room = cv2.distanceTransform(np.pad(mask, 1), cv2.DIST_C, 3)[1:-1, 1:-1]
+    if (reach := int(room.max()) - 1) < 8:
+        raise FrameError("empty", "it shows no endoscope picture")
+    places = np.argwhere(room > reach)
+    y, x = places[len(places) // 2]
+    return Frame(frame.camera, image=frame.image[y - reach : y + reach + 1, x - reach : x + reach + 1])
+
+
+def sample_frames(frames: Tensor, count: int, device: torch.device) -> Tensor:
     """Random frames in 0..1."""
-    return turned(frames[torch.randint(len(frames), (count,), device=frames.device)].float() / 255)
+    return turned(frames[torch.randint(len(frames), (count,))].to(device).float() / 255)
 
 
 def turned(batch: Tensor) -> Tensor:

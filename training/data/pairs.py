@@ -1,6 +1,8 @@
-"""Images with their depth, from any input that the pipeline reads, held in memory."""
+"""Images with their depth, from any input that the pipeline reads."""
 
 from __future__ import annotations
+
+import threading
 
 import cv2
 import numpy as np
@@ -8,51 +10,61 @@ import torch
 from torch import Tensor
 
 from sim2real_ros.camera import Camera
+from sim2real_ros.depth import check_plausible
 from sim2real_ros.errors import FrameError
 from sim2real_ros.inference.model import resized
+from sim2real_ros.inference.repair import repaired
 from sim2real_ros.io.frame import Frame
-from sim2real_ros.io.inputs import open_input
-from sim2real_ros.io.reader import Stream
-from sim2real_ros.offline.stream import Skips, numbered, processed
+from sim2real_ros.io.reader import Reader, Stream
+from training.data.inputs import stacked
 
 
 class Pairs:
-    """At most `limit` frames, spread evenly. Metric estimates stand in where the input has no true depth."""
+    """At most `limit` frames, spread evenly. Metric estimates stand in where the input has no true depth.
 
-    def __init__(self, source: str, size: int, limit: int, device: torch.device) -> None:
-        reader = open_input(source)
+    With `smooth`, depth is as a translator gets it: without stair steps or pinholes. Without `images`, they are black.
+    """
+
+    def __init__(
+        self, reader: Reader, size: int, limit: int, device: torch.device, smooth: bool = False, images: bool = True
+    ) -> None:
         label: Stream = (
             "estimate" if "depth" not in reader.streams and "estimate" in reader.streams and reader.metric else "depth"
         )
         reader.require(label)
-        entries, total = numbered(reader, ["image", label], limit if reader.endless else None)
-        stride, framing = -(-(total or 1) // limit), reader.framing()
+        lenses: dict[Camera, int] = {}
+        lock = threading.Lock()
 
-        def shrunk(frame: Frame) -> tuple[np.ndarray, np.ndarray, Camera]:
-            depth = frame.depth if label == "depth" else frame.estimate
-            if frame.image is None or depth is None:
+        def shrunk(frame: Frame) -> list[np.ndarray]:
+            depth, camera = frame.depth if label == "depth" else frame.estimate, frame.camera.resized(size, size)
+            if depth is None:
                 raise FrameError("missing", "it has no depth")
-            depth = cv2.resize(depth, (size, size), interpolation=cv2.INTER_NEAREST_EXACT)
-            depth = np.nan_to_num(depth, nan=0, posinf=0, neginf=0)
-            return resized(frame.image, (size, size)), depth, frame.camera.resized(size, size)
-
-        frames, skips = [], Skips()
-        chosen = (pair for pair in entries if pair[0] % stride == 0)
-        for item in processed(chosen, ["image", label], lambda _, frame: framing(frame), shrunk):
-            if isinstance(item.value, FrameError):
-                skips.note(item.entry, item.value)
+            check_plausible(depth)
+            if smooth:
+                depth = repaired(depth, size, size) * camera.covered
             else:
-                frames.append(item.value)
-        if not frames:
-            raise skips.nothing_usable(source)
-        images, depths, cameras = zip(*frames, strict=True)
-        lenses = {camera: index for index, camera in enumerate(dict.fromkeys(cameras))}
-        self._images = torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2).to(device)
-        self._depth = torch.from_numpy(np.stack(depths))[:, None].to(device)
+                depth = cv2.resize(depth, (size, size), interpolation=cv2.INTER_NEAREST_EXACT)
+                depth = np.nan_to_num(depth, nan=0, posinf=0, neginf=0)
+            with lock:
+                lens = lenses.setdefault(camera, len(lenses))
+            image = resized(frame.image, (size, size)) if images and frame.image is not None else np.zeros((1, 1, 3))
+            return [image.astype(np.uint8), depth[None], np.array(lens)]
+
+        streams: list[Stream] = ["image", label] if images else [label]
+        self._images, self._depth, self._lens = stacked(reader, streams, limit, shrunk, reader.framing())
         self._rays = torch.from_numpy(np.stack([camera.rays for camera in lenses])).permute(0, 3, 1, 2).to(device)
-        self._lens = torch.tensor([lenses[camera] for camera in cameras], device=device)
+
+    def __len__(self) -> int:
+        return len(self._lens)
+
+    def __getitem__(self, index: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Images in 0..1, depth (zero for no data) and rays."""
+        images, depth, lens = (x[index].to(self._rays.device) for x in (self._images, self._depth, self._lens))
+        return (images.permute(0, 3, 1, 2) / 255).expand(-1, -1, *depth.shape[2:]), depth, self._rays[lens]
 
     def sample(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Images in 0..1, depth (zero for no data) and rays."""
-        index = torch.randint(len(self._lens), (count,), device=self._lens.device)
-        return self._images[index] / 255, self._depth[index], self._rays[self._lens[index]]
+        return self[torch.randint(len(self), (count,))]
+
+    def shown(self, count: int = 8) -> tuple[Tensor, Tensor, Tensor]:
+        """The same few each time, from all over the input."""
+        return self[torch.linspace(0, len(self) - 1, count).long()]

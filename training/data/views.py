@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,12 +17,12 @@ from torch.utils.data import DataLoader, Dataset
 from sim2real_ros.camera import Camera
 from sim2real_ros.resources import usable_cores
 from sim2real_ros.sim import Colon
-from sim2real_ros.sim.raycast import RayCaster
+from sim2real_ros.sim.raycast import Hits, RayCaster
 from sim2real_ros.sim.scope import pose_in
 
 log = logging.getLogger(__name__)
 
-_LENSES, _VIEWS_A_COLON, _COLON_LENGTH = 96, 32, 0.5
+_LENSES, VIEWS_A_COLON, _COLON_LENGTH = 96, 32, 0.5
 _FIRST_SEED = 1 << 40
 """Far above the seeds that people type, so that the colons they simulate are new to the models."""
 _PROBE = Camera.pinhole(3, 3, 3, 3, 1, 1)
@@ -60,26 +63,37 @@ def _random_pose(rng: np.random.Generator, colon: Colon, caster: RayCaster, wall
     return pose
 
 
+class View(NamedTuple):
+    lens: int
+    pose: np.ndarray
+    hits: Hits
+    caster: RayCaster
+
+
+def views_of_colon(pool: int, number: int, cameras: list[Camera], wall_share: float) -> Iterator[View]:
+    """Random views of one of a pool's colons, without end."""
+    seed = _FIRST_SEED * (pool + 1) + number
+    rng, colon = np.random.default_rng([seed, 2]), Colon.generate(seed, _COLON_LENGTH)
+    caster = RayCaster(colon.vertices, colon.faces)
+    while True:
+        lens, pose = int(rng.integers(len(cameras))), _random_pose(rng, colon, caster, wall_share)
+        hits = caster.cast(cameras[lens], pose)
+        if hits.distance.min() > 0.0015 and np.median(hits.distance) > 0.005:
+            yield View(lens, pose, hits, caster)
+
+
 class _Colons(Dataset[tuple[Tensor, Tensor]]):
     def __init__(self, seed: int, count: int, cameras: list[Camera], wall_share: float) -> None:
         self._seed, self._count, self._cameras, self._wall_share = seed, count, cameras, wall_share
 
     def __len__(self) -> int:
-        return math.ceil(self._count / _VIEWS_A_COLON)
+        return math.ceil(self._count / VIEWS_A_COLON)
 
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
-        seed = _FIRST_SEED * (self._seed + 1) + index
-        rng, colon = np.random.default_rng([seed, 2]), Colon.generate(seed, _COLON_LENGTH)
-        caster = RayCaster(colon.vertices, colon.faces)
-        depths: list[np.ndarray] = []
-        lenses = []
-        while len(depths) < min(_VIEWS_A_COLON, self._count - index * _VIEWS_A_COLON):
-            lens = rng.integers(len(self._cameras))
-            hits = caster.cast(self._cameras[lens], _random_pose(rng, colon, caster, self._wall_share))
-            if hits.distance.min() > 0.0015 and np.median(hits.distance) > 0.005:
-                depths.append(np.nan_to_num(hits.depth, nan=0, posinf=0))
-                lenses.append(lens)
-        return torch.from_numpy(np.stack(depths)), torch.tensor(lenses)
+        endless = views_of_colon(self._seed, index, self._cameras, self._wall_share)
+        views = list(itertools.islice(endless, min(VIEWS_A_COLON, self._count - index * VIEWS_A_COLON)))
+        depth = np.nan_to_num(np.stack([view.hits.depth for view in views]), nan=0, posinf=0)
+        return torch.from_numpy(depth), torch.tensor([view.lens for view in views])
 
 
 class Views:
@@ -97,7 +111,7 @@ class Views:
         self.depth = torch.empty(count, 1, size, size, device=device)
         self.lens = torch.empty(count, dtype=torch.long, device=device)
         for index, (depth, lens) in enumerate(DataLoader(colons, batch_size=None, num_workers=workers)):
-            rows = slice(index * _VIEWS_A_COLON, (index + 1) * _VIEWS_A_COLON)
+            rows = slice(index * VIEWS_A_COLON, (index + 1) * VIEWS_A_COLON)
             self.depth[rows, 0], self.lens[rows] = depth, lens
 
     def __getitem__(self, index: Tensor | slice) -> tuple[Tensor, Tensor]:

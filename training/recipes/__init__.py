@@ -3,8 +3,10 @@
 from typing import Any
 
 from training.recipe import Recipe
+from training.recipes.depth_anything import DepthAnythingRecipe
 from training.recipes.realtime_depth import DepthRecipe
 from training.recipes.realtime_translator import TranslatorRecipe
+from training.recipes.s2i.recipe import CycleRecipe
 
-_ALL: list[type[Recipe[Any]]] = [TranslatorRecipe, DepthRecipe]
+_ALL: list[type[Recipe[Any]]] = [TranslatorRecipe, DepthRecipe, CycleRecipe, DepthAnythingRecipe]
 RECIPES = {recipe.name: recipe for recipe in _ALL}

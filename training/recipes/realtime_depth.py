@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,19 +13,20 @@ from torch import Tensor
 
 from sim2real_ros.errors import InputError
 from sim2real_ros.evaluation.metrics import score_depth
-from sim2real_ros.inference.bundle import WEIGHTS, Bundle, Manifest, Provenance
+from sim2real_ros.inference.bundle import Bundle, Manifest
 from sim2real_ros.networks.realtime_depth import TYPICAL_RANGE, RealtimeDepth
 from sim2real_ros.networks.realtime_translator import RealtimeTranslator
-from sim2real_ros.networks.registry import load_network
+from sim2real_ros.networks.registry import network_of
 from sim2real_ros.networks.shading import masked_mean
 from sim2real_ros.networks.wall_texture import WallTexture
 from training import losses
 from training.data import appearance
 from training.data.degrade import degraded
+from training.data.inputs import open_data
 from training.data.pairs import Pairs
 from training.data.tissue import draw_tile
 from training.data.views import Views, mirrored, random_poses
-from training.recipe import Average, Method, Recipe
+from training.recipe import Average, Method, Product, Recipe, Stored
 from training.settings import LoopSettings, Width
 
 _WALL_SHARE = 0.25
@@ -33,6 +35,8 @@ _SCORED_RANGE = 0.2
 
 
 class DepthSettings(LoopSettings):
+    batch_size: int = Field(32, ge=2)
+    """For each process."""
     translator: str = "realtime-translator"
     """The real-time translator that makes some of the images: a name or a bundle's folder."""
     translated_share: float = Field(0.3, ge=0, lt=1)
@@ -87,11 +91,13 @@ class DepthRecipe(Recipe[DepthSettings]):
         ),
     }
 
-    def __init__(self, settings: DepthSettings, accelerator: Accelerator) -> None:
-        super().__init__(settings, accelerator)
+    def __init__(self, settings: DepthSettings, accelerator: Accelerator, out: Path) -> None:
+        super().__init__(settings, accelerator, out)
         device = accelerator.device
         self._translator = _load_translator(settings.translator).to(device) if settings.translated_share else None
-        self._pairs = Pairs(settings.pairs, settings.size, settings.views, device) if settings.pairs else None
+        self._pairs = None
+        if settings.pairs:
+            self._pairs = Pairs(open_data(settings.pairs), settings.size, settings.views, device)
         self._texture = WallTexture().to(device)
         self._texture.tile.copy_(draw_tile(settings.seed + 1))
         self._views = Views(2 * settings.seed, settings.views, settings.size, _WALL_SHARE, device)
@@ -104,7 +110,7 @@ class DepthRecipe(Recipe[DepthSettings]):
         self._network = RealtimeDepth(settings.widths, settings.blocks)
         self._predict = self.prepare("depth", Method(self._network, "predict"), betas=(0.9, 0.98), weight_decay=0.05)
         self._average = self.modules["average"] = Average(self._network)
-        self.product = self._average.network
+        self.products[""] = Product(self._average.network)
 
     @torch.no_grad()
     def _pictures(self, depth: Tensor, rays: Tensor) -> tuple[Tensor, Tensor]:
@@ -170,7 +176,7 @@ class DepthRecipe(Recipe[DepthSettings]):
         for start in reversed(range(0, self.settings.validation_views, 32)):
             depth, rays = self._held_out[start : start + 32]
             image, seen = self._pictures(depth, rays)
-            estimate, confidence = self.product((image * 255).round().byte().permute(0, 2, 3, 1), rays)
+            estimate, confidence = self._average.network((image * 255).round().byte().permute(0, 2, 3, 1), rays)
             pairs = zip(estimate[:, 0].cpu().numpy(), (depth * seen)[:, 0].cpu().numpy(), strict=True)
             scores += [score for guess, truth in pairs if (score := score_depth(guess, truth, _SCORED_RANGE))]
         figures = {
@@ -182,20 +188,20 @@ class DepthRecipe(Recipe[DepthSettings]):
         return figures, torch.stack([image, *(x.expand_as(image) for x in maps)])[:, shown]
 
     @classmethod
-    def manifest(cls, settings: DepthSettings, training: Provenance) -> Manifest:
+    def manifest(cls, settings: DepthSettings, stored: Stored) -> Manifest:
         return Manifest(
             kind="depth",
             architecture=cls.name,
             arguments={"widths": settings.widths, "blocks": settings.blocks},
             width=settings.size,
             height=settings.size,
-            training=training,
+            training=stored.training,
         )
 
 
 def _load_translator(name: str) -> RealtimeTranslator:
     bundle = Bundle.open(name, "translator")
-    network = load_network(bundle.manifest.architecture, bundle.manifest.arguments, bundle.folder / WEIGHTS)
+    network = network_of(bundle)
     if not isinstance(network, RealtimeTranslator):
         raise InputError(f"--translator must be a real-time translator, but {name} is {bundle.manifest.architecture}")
     return network

@@ -10,21 +10,18 @@ from accelerate import Accelerator
 from pydantic import Field
 from torch import Tensor
 
-from sim2real_ros.errors import InputError
-from sim2real_ros.inference.bundle import Control, Manifest, Provenance
+from sim2real_ros.inference.bundle import Control, Manifest
 from sim2real_ros.networks.realtime_translator import RealtimeTranslator
 from training import losses
 from training.data import appearance, clinical
 from training.data.tissue import draw_tile
 from training.data.views import Views, random_poses
 from training.discriminators import Discriminator, FrozenFeatures
-from training.recipe import Average, Method, Recipe
-from training.settings import LoopSettings, Width
+from training.recipe import Average, Method, Product, Recipe, Stored
+from training.settings import ClinicalSettings, LoopSettings, Width
 
 
-class TranslatorSettings(LoopSettings):
-    clinical: Path | None = None
-    """A folder of endoscope frames, cut to the field of view."""
+class TranslatorSettings(ClinicalSettings, LoopSettings):
     stand_in_frames: bool = False
     """Learn from randomised renders instead. This only tries the machinery."""
     features: str | None = "facebook/dinov2-small"
@@ -46,7 +43,7 @@ class TranslatorRecipe(Recipe[TranslatorSettings]):
     """Depth to a clinical-looking image, in real time."""
 
     name = "realtime-translator"
-    data = "the simulator's depth, and the frames in the --clinical folder"
+    data = "the simulator's depth, and the --clinical frames"
     presets: ClassVar[dict[str, Any]] = {
         "cpu": TranslatorSettings(steps=1200, learning_rate=5e-4, batch_size=4, views=1024, checkpoint_every=200),
         "smoke": TranslatorSettings(
@@ -63,12 +60,10 @@ class TranslatorRecipe(Recipe[TranslatorSettings]):
         ),
     }
 
-    def __init__(self, settings: TranslatorSettings, accelerator: Accelerator) -> None:
-        super().__init__(settings, accelerator)
-        if not (settings.clinical or settings.stand_in_frames):
-            raise InputError("the translator learns from endoscope frames; name their folder with --clinical")
-        device = accelerator.device
-        frames = clinical.read_frames(settings.clinical, settings.size) if settings.clinical else None
+    def __init__(self, settings: TranslatorSettings, accelerator: Accelerator, out: Path) -> None:
+        super().__init__(settings, accelerator, out)
+        device, real = accelerator.device, settings.clinical or not settings.stand_in_frames
+        frames = clinical.read_frames(settings, settings.size) if real else None
         self._features = FrozenFeatures(settings.features).to(device) if settings.features else None
         # Clinical frames look at the wall far more often than a drive down the lumen does, and have no black corners.
         self._views = Views(
@@ -78,20 +73,25 @@ class TranslatorRecipe(Recipe[TranslatorSettings]):
         self._network = RealtimeTranslator(settings.widths, settings.styles).to(device)
         self._network.texture.tile.copy_(draw_tile(settings.seed))
         if frames is None:
-            frames = (appearance.render(*self._views[:64], self._network.texture) * 255).byte()
-        self._frames = frames.to(device)
+            frames = (appearance.render(*self._views[:64], self._network.texture) * 255).byte().cpu()
+        self._frames = frames
         self._network.palette.copy_(clinical.palette(frames, settings.styles))
 
-        adam = {"betas": (0.5, 0.99), "weight_decay": 0}
+        adam: dict[str, Any] = {"betas": (0.5, 0.99), "weight_decay": 0}
         self._translate = self.prepare("translator", Method(self._network, "translate"), **adam)
         feature_widths = [self._features.width] * len(FrozenFeatures.LAYERS) if self._features else []
         self._judge = self.prepare("discriminator", Discriminator(settings.discriminator_width, feature_widths), **adam)
         self._average = self.modules["average"] = Average(self._network)
-        self.product = self._average.network
+        self.products[""] = Product(self._average.network)
+
+    @classmethod
+    def check(cls, settings: TranslatorSettings) -> None:
+        if settings.features:
+            FrozenFeatures(settings.features)
 
     def step(self, step: int) -> dict[str, Tensor]:
         settings, count = self.settings, self.settings.batch_size
-        real = clinical.sample_frames(self._frames, count)
+        real = clinical.sample_frames(self._frames, count, self.accelerator.device)
         colour = real.mean((2, 3))
         depth, rays = self._views.sample(count)
         specularity, vessels = (1 + 0.3 * torch.randn(2, count, device=real.device)).clamp(0, 2)
@@ -154,11 +154,11 @@ class TranslatorRecipe(Recipe[TranslatorSettings]):
         plain, varied = (
             network.translate(depth, rays, pose, network.palette[s], ones, ones) for s in (0 * styles, styles)
         )
-        rows = [plain.shading, plain.image, varied.image, clinical.sample_frames(self._frames, 8)]
+        rows = [plain.shading, plain.image, varied.image, clinical.sample_frames(self._frames, 8, depth.device)]
         return {}, torch.stack(rows)
 
     @classmethod
-    def manifest(cls, settings: TranslatorSettings, training: Provenance) -> Manifest:
+    def manifest(cls, settings: TranslatorSettings, stored: Stored) -> Manifest:
         def amount(description: str) -> Control:
             return Control(description=f"{description}; 1 is as in training", default=1, minimum=0, maximum=2)
 
@@ -176,5 +176,5 @@ class TranslatorRecipe(Recipe[TranslatorSettings]):
             width=settings.size,
             height=settings.size,
             controls={"style": style, "specularity": amount("Wet highlights"), "vessels": amount("Vessel contrast")},
-            training=training,
+            training=stored.training,
         )

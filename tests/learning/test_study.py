@@ -1,0 +1,87 @@
+import json
+import math
+
+import cv2
+import numpy as np
+import pytest
+import scipy.linalg
+import torch
+from transformers import ResNetConfig, ResNetForImageClassification
+
+from sim2real_ros.errors import InputError
+from training.__main__ import main
+from training.image_metrics import Seen, likeness, realism
+from training.study import run, stages
+
+from .commands import smoke
+
+
+def test_fid_kid_and_is_follow_their_definitions():
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(0, 1, (60, 5)), rng.normal(0.5, 2, (60, 5))
+    sure_and_varied = 50 * torch.eye(60)
+    figures = realism(Seen(torch.tensor(a), sure_and_varied), Seen(torch.tensor(b), None))
+    of_a, of_b = np.cov(a.T), np.cov(b.T)
+    fid = np.square(a.mean(0) - b.mean(0)).sum() + np.trace(of_a + of_b - 2 * scipy.linalg.sqrtm(of_a @ of_b).real)
+    aa, bb, ab = ((x @ y.T / 5 + 1) ** 3 for x, y in ((a, a), (b, b), (a, b)))
+    kid = (aa.sum() - aa.trace() + bb.sum() - bb.trace()) / (60 * 59) - 2 * ab.mean()
+    assert [figures[name] for name in ("fid", "kid", "is")] == pytest.approx([fid, kid, 6], rel=1e-4)
+
+
+def test_psnr_is_the_mean_over_pairs():
+    images = torch.full((2, 3, 32, 32), 100, dtype=torch.uint8)
+    off = images + torch.tensor([1, 10], dtype=torch.uint8).view(2, 1, 1, 1)
+    assert likeness(images, off)["psnr"] == pytest.approx(20 * math.log10(255) - 10)
+
+
+@pytest.fixture
+def features(tmp_path):
+    config = ResNetConfig(embedding_size=8, hidden_sizes=[8, 8], depths=[1, 1], num_labels=5)
+    ResNetForImageClassification(config).save_pretrained(tmp_path / "resnet")
+    return tmp_path / "resnet"
+
+
+def test_a_study_that_is_stopped_goes_on_to_its_tables(tmp_path, features, monkeypatch):
+    def without_inception(name, eye=run.Eye):
+        if name == "inception":
+            raise InputError("no weights")
+        return eye(name)
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(run, "Eye", without_inception)
+    monkeypatch.setattr(run, "FALLBACK_FEATURES", str(features))
+    out = tmp_path / "study"
+    command = smoke("study", out, "--features", "inception", "--second-clinical", "sim")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(stages, "translate", stop)
+        main(command)
+    done = {path: path.stat().st_mtime_ns for path in out.rglob("*.safetensors")}
+    assert out / "s2i/translator/weights.safetensors" in done
+    for more, cause in (([], "--resume"), (["--resume", "--translated-frames", "4"], "translated_frames=8")):
+        with pytest.raises(InputError, match=cause):
+            main([*command, *more])
+    main([*command, "--resume"])
+    assert all(path.stat().st_mtime_ns == then for path, then in done.items())
+
+    first, second = json.loads((out / "results.json").read_text())["directions"]
+    assert list(first["rows"]) == ["none", "s2i", "realtime"]
+    assert list(second["rows"]) == ["none", "realtime"]
+    tables = (out / "tables.md").read_text()
+    assert "these figures are on ResNet-50" in tables
+    assert tables.count("## Images") == 2
+    for figures in (first["rows"]["s2i"]["alone"], first["rows"]["none"]["downstream"]):
+        assert f"| {figures['median_scaled']['rmse_mm']:.4g} |" in tables
+    assert cv2.imread(str(out / "translations.png")).shape == (6 * 192, 5 * 192, 3)
+    assert cv2.imread(str(out / "depths.png")).shape == (6 * 192, 5 * 192, 3)
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [(["--test", "gone"], "no such file"), (["--depth-anything", "smoke --base /gone"], "--base")],
+)
+def test_what_would_fail_late_fails_at_once(setting, cause, tmp_path):
+    with pytest.raises(InputError, match=cause):
+        main(smoke("study", tmp_path / "study", *setting))
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,58 @@
+import contextlib
+import logging
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from sim2real_ros.errors import InputError
+from sim2real_ros.io.video import VideoWriter
+from training.data.clinical import read_frames
+from training.data.inputs import open_data
+from training.data.pairs import Pairs
+from training.settings import ClinicalSettings
+
+
+def test_a_video_gives_tissue_without_its_border_or_writing(tmp_path):
+    picture = cv2.circle(np.zeros((360, 640, 3), np.uint8), (420, 180), 170, (200, 110, 90), cv2.FILLED)
+    cv2.putText(picture, "NAME 1950", (10, 180), cv2.FONT_HERSHEY_SIMPLEX, 0.8, (255, 255, 255))
+    with contextlib.closing(VideoWriter(tmp_path / "procedure.mp4")) as video:
+        for _ in range(3):
+            video.write(picture)
+    frames = read_frames(ClinicalSettings(clinical=str(tmp_path / "procedure.mp4")), 32)
+    assert frames.shape == (3, 3, 32, 32)
+    assert (frames.permute(0, 2, 3, 1) - torch.tensor([200, 110, 90])).abs().max() < 12
+
+
+def test_every_unreadable_image_is_named_and_skipped(tmp_path, caplog):
+    cv2.imwrite(str(tmp_path / "good.png"), np.full((40, 40, 3), 99, np.uint8))
+    for name in ("a.png", "b.jpg"):
+        (tmp_path / name).write_text("no picture")
+    with caplog.at_level(logging.WARNING):
+        assert len(read_frames(ClinicalSettings(clinical=str(tmp_path)), 32)) == 1
+    assert "a.png" in caplog.text
+    assert "b.jpg" in caplog.text
+
+
+@pytest.mark.parametrize(("total", "limit"), [(10, 3), (10, 9), (7, 7), (3, 10)])
+def test_a_limit_takes_frames_from_all_over(total, limit, tmp_path, monkeypatch):
+    for index in range(total):
+        cv2.imwrite(str(tmp_path / f"{index}.png"), np.full((8, 8, 3), index, np.uint8))
+    monkeypatch.setattr("training.data.clinical.MAX_FRAMES", limit)
+    taken = read_frames(ClinicalSettings(clinical=str(tmp_path)), 8)[:, 0, 0, 0].tolist()
+    assert len(taken) == min(total, limit)
+    assert np.diff([*taken, total]).max() <= -(-total // limit)
+
+
+def test_a_datasets_stair_steps_are_smoothed_for_translators(data):
+    raw, smooth = (Pairs(open_data(str(data / "simcol3d")), 128, 9, torch.device("cpu"), s).shown(1)[1] for s in (0, 1))
+    assert len(raw.unique()) < 256 < 5000 < len(smooth.unique())
+    assert (raw - smooth).abs().median() < 0.0005
+
+
+def test_options_are_the_inputs_settings():
+    assert open_data("sim", ["seed:=4", "width=48"]).settings.seed == 4
+    for option, cause in (("train", "name=value"), ("split=train", "no effect"), ("sede=1", "sede")):
+        with pytest.raises(InputError, match=cause):
+            open_data("sim", [option])

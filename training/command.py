@@ -1,0 +1,37 @@
+"""A recipe's command line, which users type and the study writes."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tyro
+
+
+@dataclass(frozen=True)
+class Command:
+    settings: Any
+    out: Path
+    resume: bool
+    text: str
+
+
+def parse(name: str, description: str | None, presets: Mapping[str, Any], arguments: Sequence[str]) -> Command:
+    """`arguments` are those after the name. A bad one ends the program with a message."""
+    parser = argparse.ArgumentParser(prog=f"python -m training {name}", add_help=False, allow_abbrev=False)
+    parser.add_argument("--preset", choices=list(presets), default=next(iter(presets)))
+    parser.add_argument("--out", type=Path, metavar="DIR", help="the run's folder (required)")
+    parser.add_argument("--resume", action="store_true", help="continue the run in DIR from its checkpoint")
+    chosen, rest = parser.parse_known_args(arguments)
+    if {"-h", "--help"} & set(rest):
+        parser.print_help()
+    preset = presets[chosen.preset]
+    settings = tyro.cli(type(preset), default=preset, args=rest, prog=parser.prog, description=description)
+    if chosen.out is None:
+        parser.error("--out is required")
+    text = shlex.join(word for word in arguments if word != "--resume")
+    return Command(settings, chosen.out, chosen.resume, f"{parser.prog} {text}")

@@ -1,0 +1,74 @@
+"""Other people's weights, from a model hub or a folder. Only safetensors are read."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from safetensors import SafetensorError
+
+from sim2real_ros.errors import InputError
+
+if TYPE_CHECKING:
+    from sim2real_ros.networks.depth_anything import DepthAnything
+
+
+@contextmanager
+def loading(name: str, option: str) -> Iterator[str]:
+    """Yields what to hand to `from_pretrained`, and turns its failures into a message that names the option."""
+    try:
+        yield os.path.expanduser(name)
+    except InputError:
+        raise
+    except (OSError, ValueError, SafetensorError) as error:
+        cause = " ".join(str(error).split())
+        raise InputError(
+            f"cannot load {name}; give {option} a hub id that you can reach, or a folder. {cause}"
+        ) from None
+
+
+def depth_anything_from(name: str | None, option: str, max_depth: float | None) -> tuple[DepthAnything, dict[str, Any]]:
+    """The network and its configuration. With `max_depth` it gets a metric head, and `name` may be DINOv2."""
+    from transformers import AutoConfig, AutoModelForDepthEstimation, DepthAnythingConfig, Dinov2Backbone, Dinov2Config
+
+    from sim2real_ros.networks.depth_anything import DepthAnything
+
+    def with_head(backbone: Any) -> Any:
+        width, layers = backbone.hidden_size, backbone.num_hidden_layers
+        backbone.out_indices, backbone.reshape_hidden_states = [layers * (i + 1) // 4 for i in range(4)], False
+        necks = [width // 8, width // 4, width // 2, width]
+        return DepthAnythingConfig(
+            backbone_config=backbone,
+            reassemble_hidden_size=width,
+            neck_hidden_sizes=necks,
+            fusion_hidden_size=max(16, width // 6),
+        )
+
+    weights: dict[str, Any] = {}
+    if name is None:
+        config = with_head(Dinov2Config(hidden_size=32, num_hidden_layers=4, num_attention_heads=2, image_size=56))
+    else:
+        with loading(name, option) as place:
+            config = AutoConfig.from_pretrained(place)
+            if config.model_type == "depth_anything":
+                weights = AutoModelForDepthEstimation.from_pretrained(place, use_safetensors=True).state_dict()
+            elif config.model_type == "dinov2" and max_depth:
+                weights = Dinov2Backbone.from_pretrained(place, use_safetensors=True).state_dict(prefix="backbone.")
+                config = with_head(config)
+            else:
+                raise InputError(f"{option} must be Depth Anything, but {name} is a {config.model_type} model")
+    if max_depth:
+        config.depth_estimation_type, config.max_depth = "metric", 1
+    # A folder's path is of no use to others, and may say more than its owner wants.
+    plain = json.loads(config.to_json_string(use_diff=False), object_hook=lambda d: d | _unnamed(d))
+    network = DepthAnything(json.loads(json.dumps(plain)), max_depth or 1)
+    if unused := network.model.load_state_dict(weights, strict=False).unexpected_keys:
+        raise InputError(f"{name} has weights that Depth Anything lacks, such as {unused[0]}")
+    return network, plain
+
+
+def _unnamed(config: dict[str, Any]) -> dict[str, str]:
+    return {"_name_or_path": ""} if "_name_or_path" in config else {}

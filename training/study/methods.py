@@ -1,0 +1,33 @@
+"""The rows of the tables: how each translator is trained."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from training.recipes.s2i.settings import MethodName, reads_depth
+
+
+class Row(NamedTuple):
+    title: str
+    recipe: str = ""
+    arguments: Mapping[str, str] = {}
+    has_depth_model: bool = False
+
+
+NONE, REALTIME, UPPER_BOUND = "none", "realtime", "upper-bound"
+_CYCLES: dict[MethodName, str] = {
+    "cyclegan": "CycleGAN",
+    "xdcyclegan": "XDCycleGAN",
+    "mi-cyclegan": "MI-CycleGAN",
+    "sim2real": "Sim2Real",
+    "s2i-no-phase": "Structure-to-Image without phase",
+    "s2i-no-normals": "Structure-to-Image without normals",
+    "s2i": "Structure-to-Image",
+}
+ROWS: dict[str, Row] = {
+    NONE: Row("No translation"),
+    **{str(name): Row(title, "s2i", {"method": name}, reads_depth(name)) for name, title in _CYCLES.items()},
+    REALTIME: Row("Real-time translator", "realtime-translator"),
+    UPPER_BOUND: Row("Upper bound: trained on the test domain"),
+}

@@ -1,0 +1,195 @@
+"""Trains each translator, translates the source, fine-tunes Depth Anything on that, tests it, and writes the tables."""
+
+from __future__ import annotations
+
+import logging
+import shlex
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from sim2real_ros.errors import InputError
+from sim2real_ros.inference.bundle import Bundle
+from sim2real_ros.io.reader import Reader
+from training import image_metrics
+from training.command import Command
+from training.data.clinical import read_frames
+from training.data.inputs import open_data
+from training.image_metrics import Eye, Seen
+from training.run_folder import Record, RunFolder
+from training.settings import ClinicalSettings
+from training.study import grid, stages, tables
+from training.study.methods import NONE, REALTIME, ROWS, UPPER_BOUND
+from training.study.settings import RESUMABLE_CHANGES, StudySettings
+from training.study.stages import Training, remembered
+
+log = logging.getLogger(__name__)
+
+FALLBACK_FEATURES = "microsoft/resnet-50"
+_TEST_POOL = 3
+"""The simulator's colons for testing, apart from those of the source and of stand-in photos."""
+
+
+def study(command: Command) -> None:
+    settings: StudySettings = command.settings
+    folder = RunFolder(command.out)
+    record = Record(recipe="study", command=command.text, settings=settings.model_dump(mode="json"))
+    folder.check_usable(record, command.resume, RESUMABLE_CHANGES)
+    second = settings.second_direction
+    directions = [Direction(settings, command.out), *([Direction(second, command.out / "second")] if second else [])]
+    for direction in directions:
+        direction.check()
+    eye, note = _eye(settings.features)
+    folder.begin(record)
+
+    results = [direction.run(eye) for direction in directions]
+    tables.write(command.out, results, eye.name, note)
+    log.info("wrote %s: tables.md, results.json and the grids", command.out)
+
+
+def _eye(name: str) -> tuple[Eye, str]:
+    try:
+        return Eye(name), ""
+    except InputError as error:
+        if not name.startswith("inception"):
+            raise
+        log.warning("%s. Using %s", error, FALLBACK_FEATURES)
+        return Eye(FALLBACK_FEATURES), "Inception's weights could not be had, so these figures are on ResNet-50."
+
+
+class Direction:
+    """One source, translated toward one target by every method."""
+
+    def __init__(self, settings: StudySettings, out: Path) -> None:
+        self._settings, self._out = settings, out
+        self._references: Seen | None = None
+
+    def check(self) -> None:
+        """Whatever can fail in the first seconds should not fail after a day."""
+        settings = self._settings
+        if not settings.clinical:
+            raise InputError("name the frames of the target domain with --clinical (or --second-clinical)")
+        paired = [open_data(settings.source, settings.source_options)]
+        if settings.test:
+            paired += [self._test(settings.test_options), self._test(self._alone_options)]
+        if settings.upper_bound:
+            paired.append(open_data(settings.upper_bound, settings.upper_bound_options))
+        for reader in paired:
+            reader.require("image")
+            reader.require("depth")
+        open_data(settings.clinical, settings.clinical_options).require("image")
+        if settings.reference:
+            open_data(settings.reference, settings.reference_options).require("image")
+        if settings.realtime_bundle:
+            Bundle.open(settings.realtime_bundle, "translator")
+        for name in settings.rows:
+            if self._trains(name):
+                self._translator_training(name).check()
+        if settings.test:
+            self._fine_tuning(NONE, settings.source, settings.source_options).check()
+
+    def run(self, eye: Eye) -> dict[str, Any]:
+        settings = self._settings
+        reader = open_data(settings.source, settings.source_options)
+        limit = min(settings.translated_frames, 4096) if reader.endless else settings.translated_frames
+        source = stages.copy_source(reader, limit, self._out / NONE / "pairs")
+        rows = {name: self._row(name, source, eye) for name in settings.rows}
+        grid.write_translations(self._out, [name for name in rows if name != UPPER_BOUND], self._reference_frames)
+        if settings.test:
+            grid.write_depths(self._out, list(rows), self._test(settings.test_options), self._reference_frames)
+        names = (settings.source, settings.clinical, settings.test)
+        return {
+            "rows": rows,
+            **dict(zip(("source", "target", "test"), (n and Path(n).name for n in names), strict=True)),
+        }
+
+    def _row(self, name: str, source: Path, eye: Eye) -> dict[str, Any]:
+        settings, folder, figures = self._settings, self._out / name, {}
+        if name == UPPER_BOUND:
+            pairs, options = str(settings.upper_bound), settings.upper_bound_options
+        else:
+            pairs, options = str(source if name == NONE else self._translated(name, source)), ()
+            figures["images"] = remembered(folder / "images.json", lambda: self._image_figures(name, source, eye))
+            if figures["images"]["features"] != eye.name:
+                raise InputError(f"{folder / 'images.json'} is on other features than {eye.name}; remove it to go on")
+        if not settings.test:
+            return figures
+        if ROWS[name].has_depth_model:
+            for key, own in (("alone", False), ("alone_on_source", True))[: 1 + settings.alone_on_source]:
+                figures[key] = self._scored(folder / f"{key}.json", self._depth_part(name, own), self._alone_options)
+        tuned = self._fine_tuning(name, pairs, options).bundle(folder / "downstream", settings.launcher)
+        return figures | {"downstream": self._scored(folder / "downstream.json", tuned, settings.test_options)}
+
+    def _trains(self, name: str) -> bool:
+        return bool(ROWS[name].recipe) and not (name == REALTIME and self._settings.realtime_bundle)
+
+    def _training(self, recipe: str, out: Path, **given: Sequence[str]) -> Training:
+        preset = shlex.split(getattr(self._settings, recipe.replace("-", "_")))
+        given = {"mixed_precision": [self._settings.mixed_precision], **given}
+        flags = [word for name, words in given.items() if words for word in (f"--{name.replace('_', '-')}", *words)]
+        return Training(recipe, ["--preset", *preset, *flags], out)
+
+    def _translator_training(self, name: str, on_source: bool = False) -> Training:
+        settings, row = self._settings, ROWS[name]
+        data = {
+            "clinical": [settings.source if on_source else str(settings.clinical)],
+            "clinical_options": settings.source_options if on_source else settings.clinical_options,
+            **{key: [value] for key, value in row.arguments.items()},
+        }
+        if name != REALTIME:
+            data |= {"source": [settings.source], "source_options": settings.source_options}
+            data["source_frames"] = [str(settings.source_frames)]
+        return self._training(
+            row.recipe, self._out / name / ("on-source-run" if on_source else "translator-run"), **data
+        )
+
+    def _fine_tuning(self, name: str, pairs: str, options: Sequence[str]) -> Training:
+        return self._training(
+            "depth-anything", self._out / name / "downstream-run", pairs=[pairs], pairs_options=options
+        )
+
+    def _depth_part(self, name: str, on_source: bool = False) -> Path:
+        target = self._out / name / ("on-source-depth" if on_source else "depth")
+        return self._translator_training(name, on_source).bundle(target, self._settings.launcher, "depth")
+
+    def _translated(self, name: str, source: Path) -> Path:
+        settings, bundle = self._settings, self._out / name / "translator"
+        if self._trains(name):
+            self._translator_training(name).bundle(bundle, settings.launcher)
+        through = self._depth_part(name) if ROWS[name].has_depth_model and settings.through_predicted_depth else None
+        translator = bundle if self._trains(name) else str(settings.realtime_bundle)
+        return stages.translate(source, translator, through, self._out / name / "pairs")
+
+    @cached_property
+    def _reference_frames(self) -> Tensor:
+        settings = self._settings
+        held_out = ClinicalSettings(clinical=settings.reference, clinical_options=settings.reference_options)
+        return read_frames(held_out if settings.reference else settings, image_metrics.SIZE, settings.translated_frames)
+
+    def _image_figures(self, name: str, source: Path, eye: Eye) -> dict[str, Any]:
+        def frames(folder: Path) -> Tensor:
+            return read_frames(ClinicalSettings(clinical=str(folder)), image_metrics.SIZE)
+
+        self._references = self._references or eye(self._reference_frames)
+        images = frames(self._out / name / "pairs")
+        counts = {"features": eye.name, "images": len(images), "references": len(self._reference_frames)}
+        figures = counts | image_metrics.realism(eye(images), self._references)
+        if name == NONE:
+            return figures
+        if len(originals := frames(source)) != len(images):
+            raise InputError(f"{name} translated only {len(images)} of {len(originals)} frames; the log says why")
+        return figures | image_metrics.likeness(images, originals)
+
+    @property
+    def _alone_options(self) -> Sequence[str]:
+        own = self._settings.alone_test_options
+        return self._settings.test_options if own is None else own
+
+    def _test(self, options: Sequence[str]) -> Reader:
+        return open_data(str(self._settings.test), options, pool=_TEST_POOL)
+
+    def _scored(self, path: Path, bundle: Path, options: Sequence[str]) -> dict[str, Any]:
+        return remembered(path, lambda: stages.score(bundle, self._test(options)))

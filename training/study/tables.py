@@ -1,0 +1,70 @@
+"""A study's results, as JSON and as the papers' tables in Markdown."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from sim2real_ros.evaluation.results import flattened
+from sim2real_ros.io.atomic import write_whole
+from training.study.methods import ROWS
+
+FORMAT_VERSION = 1
+_IMAGE_COLUMNS = {"PSNR": "psnr", "SSIM": "ssim", "IS": "is", "FID": "fid", "KID": "kid"}
+_DEPTH_COLUMNS = {
+    "RMSE, mm": "median_scaled.rmse_mm",
+    "MAE, mm": "median_scaled.mae_mm",
+    "SqRel, mm": "median_scaled.sq_rel_mm",
+    "AbsRel": "median_scaled.abs_rel",
+    "δ < 1.1": "median_scaled.delta_1_1",
+    "unscaled RMSE, mm": "metric.rmse_mm",
+}
+
+
+def write(out: Path, directions: Sequence[dict[str, Any]], features: str, note: str) -> None:
+    results = {"format_version": FORMAT_VERSION, "features": features, "directions": directions}
+    write_whole(out / "results.json", json.dumps(results, indent=2).encode())
+    sections = [section for direction in directions for section in _sections(direction, features, note)]
+    write_whole(out / "tables.md", "\n\n".join(["# Study", *sections]).encode(errors="replace") + b"\n")
+
+
+def _sections(direction: dict[str, Any], features: str, note: str) -> Iterator[str]:
+    def rows(key: str, suffix: str = "") -> dict[str, dict[str, Any]]:
+        return {ROWS[name].title + suffix: row[key] for name, row in direction["rows"].items() if key in row}
+
+    source, target, test = (_plain(direction[key] or "") for key in ("source", "target", "test"))
+    counts = next(iter(rows("images").values()))
+    yield f"## Images: {source} to {target}"
+    yield (
+        f"PSNR and SSIM are against the source's own image of each frame. IS, FID and KID are on the features of "
+        f"{_plain(features)}: {counts['images']} images against {counts['references']} of the target. {note}"
+    ).strip()
+    yield _table(rows("images"), _IMAGE_COLUMNS)
+    alone = rows("alone_on_source", ", on the source's images") | rows("alone")
+    for title, scores in (
+        ("F alone", alone),
+        ("Depth Anything, fine-tuned on each method's images", rows("downstream")),
+    ):
+        if scores:
+            yield f"## {title}"
+            yield f"On {next(iter(scores.values()))['frames']} frames of {test}; median-scaled unless marked."
+            yield _table(scores, _DEPTH_COLUMNS)
+
+
+def _table(rows: Mapping[str, Mapping[str, Any]], columns: Mapping[str, str]) -> str:
+    lines = [["method", *columns], ["---"] * (len(columns) + 1)]
+    for title, row in rows.items():
+        figures = dict(flattened(row))
+        cells = {key: "" if figures.get(key) is None else f"{figures[key]:.4g}" for key in columns.values()}
+        if "is_deviation" in figures:
+            cells["is"] += f" ± {figures['is_deviation']:.2f}"
+        lines.append([title, *cells.values()])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _plain(text: str) -> str:
+    """A user's name for their data, which Markdown must not read as markup."""
+    return re.sub(r"([\\`*_\[\]<>|&#])", r"\\\1", " ".join(text.split()))
