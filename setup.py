@@ -10,7 +10,7 @@ SHARE = "share/sim2real_ros"
 RERUN = ["rerun-sdk>=0.47"]
 TORCH = ["torch>=2.11", "safetensors>=0.4"]
 EXPORT = [*TORCH, "onnx>=1.18", "onnxscript>=0.5", "transformers>=5"]
-TRAINING = [*EXPORT, "accelerate>=1.10", "tensorboard>=2.18", "torchmetrics>=1.6", "tyro>=1.0"]
+TRAINING = [*EXPORT, "accelerate>=1.10", "diffusers>=0.40", "tensorboard>=2.18", "torchmetrics>=1.6", "tyro>=1.0"]
 
 setup(
     name="sim2real_ros",

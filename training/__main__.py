@@ -9,7 +9,7 @@ from pathlib import Path
 
 from accelerate import PartialState
 
-from sim2real_ros.errors import Sim2RealError
+from sim2real_ros.errors import InputError, Sim2RealError
 from training import command
 from training.export import export, export_pretrained
 from training.loop import train
@@ -29,6 +29,7 @@ def _parser() -> argparse.ArgumentParser:
     which = exporter.add_mutually_exclusive_group()
     which.add_argument("--part", default="", help="another of the run's models: `depth` is F of s2i")
     which.add_argument("--pretrained", action="store_true", help="DIR is the hub id or folder of Depth Anything")
+    exporter.add_argument("--precision", choices=["float32", "float16"], default="float32", help="of a diffusion model")
 
     realism = commands.add_parser("realism", help="FID, KID and IS of one set of images against another.")
     realism.add_argument("images", metavar="INPUT")
@@ -52,9 +53,11 @@ def main(arguments: list[str]) -> None:
 
         print_realism(options.images, options.reference, options.features)
     elif options.pretrained:
+        if options.precision != "float32":
+            raise InputError("--precision is for diffusion models; Depth Anything exports in float32")
         export_pretrained(options.run, options.bundle)
     else:
-        export(Path(options.run), options.bundle, options.part)
+        export(Path(options.run), options.bundle, options.part, options.precision)
 
 
 if __name__ == "__main__":

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import logging
 import shlex
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 from sim2real_ros import Camera, DepthEstimator, Translator
 from sim2real_ros.errors import BundleError, InputError
-from sim2real_ros.inference.bundle import CARD, GRAPH, MANIFEST, WEIGHTS, Bundle, Manifest, Provenance, sha256
-from sim2real_ros.inference.signature import blank_inputs, output_names
+from sim2real_ros.inference.backends import open_backend
+from sim2real_ros.inference.bundle import CARD, MANIFEST, WEIGHTS, Bundle, Manifest, Provenance, sha256
+from sim2real_ros.inference.signature import graphs_of
 from sim2real_ros.io.atomic import drafted, refuse_existing
-from sim2real_ros.networks.export import write_onnx
+from sim2real_ros.networks.export import Method, write_onnx
 from sim2real_ros.networks.registry import network_of
 from sim2real_ros.offline.stream import translated
 from sim2real_ros.sim import Simulator
@@ -29,11 +32,11 @@ from training.run_folder import RunFolder, arguments_in, steps_in
 
 log = logging.getLogger(__name__)
 
-_TOLERANCE = 1e-3
-"""The mean difference between ONNX and torch, as a share of the mean output."""
+_TOLERANCE, _HALF_TOLERANCE = 1e-3, 2e-2
+"""The mean difference between ONNX and torch in float32, as a share of the mean output."""
 
 
-def export(run: Path, target: Path, part: str = "") -> None:
+def export(run: Path, target: Path, part: str = "", precision: str = "float32") -> None:
     refuse_existing(target)
     folder = RunFolder(run)
     record = folder.read_record()
@@ -45,13 +48,29 @@ def export(run: Path, target: Path, part: str = "") -> None:
         raise InputError(f"{run} has no --part {part}; it has: {', '.join(folder.parts()) or 'only its main model'}")
     weights = folder.weights(part)
     steps = steps_in(weights) if weights.exists() else 0
+    if not settings.steps:
+        raise InputError(f"{run} ended before its last stage, as --steps 0 asks; it serves as another run's --base")
     if steps < settings.steps:
         raise InputError(f"{run} has done {steps} of {settings.steps} steps; finish it with: {record.command} --resume")
     training = Provenance(command=record.command, seed=settings.seed, steps=steps, data=recipe.data)
     manifest = recipe.manifest(settings, Stored(part, arguments_in(weights), training))
     figures = json.loads(path.read_bytes()) if (path := run / "validation.json").exists() else {}
     card = _card(target.name, recipe.__doc__ or "", manifest, figures)
-    _write_bundle(target, manifest, card, lambda path: shutil.copyfile(weights, path))
+    if precision == "float32":
+        _write_bundle(target, manifest, card, lambda path: shutil.copyfile(weights, path))
+        return
+    if not manifest.diffusion:
+        raise InputError(f"--precision {precision} is for diffusion models; {record.recipe} exports in float32")
+    # Rounding is judged against the run's own float32 weights.
+    exact = partial(_in_torch, Bundle(run, manifest.model_copy(deep=True)))
+    manifest.arguments["precision"] = precision
+    _write_bundle(
+        target,
+        manifest,
+        card,
+        lambda path: save_file({k: t.half() for k, t in load_file(weights).items()}, path),
+        exact,
+    )
 
 
 def export_pretrained(name: str, target: Path) -> None:
@@ -73,34 +92,54 @@ def export_pretrained(name: str, target: Path) -> None:
     _write_bundle(target, manifest, card, lambda path: save_file(network.state_dict(), path))
 
 
-def _write_bundle(target: Path, manifest: Manifest, card: str, write_weights: Callable[[Path], object]) -> None:
+def _write_bundle(
+    target: Path,
+    manifest: Manifest,
+    card: str,
+    write_weights: Callable[[Path], object],
+    exact: Callable[[], list[np.ndarray]] | None = None,
+) -> None:
     with drafted(target) as draft:
         draft.mkdir()
         write_weights(draft / WEIGHTS)
-        write_onnx(network_of(Bundle(draft, manifest)), blank_inputs(manifest), output_names(manifest), draft / GRAPH)
+        bundle = Bundle(draft, manifest)
+        _write_graphs(bundle)
         manifest.files = {path.name: sha256(path) for path in sorted(draft.iterdir())}
         (draft / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        difference = _compare_with_torch(draft, manifest)
+        results = zip(_results(bundle, "cpu"), exact() if exact else _in_torch(bundle), strict=True)
+        difference = float(np.max([np.abs(ours - theirs).mean() / np.abs(theirs).mean() for ours, theirs in results]))
+        if not difference <= (_HALF_TOLERANCE if exact else _TOLERANCE):
+            raise BundleError(
+                f"the ONNX graph differs from torch by {difference:.1e} of the mean output; nothing written"
+            )
         (draft / CARD).write_text(card, encoding="utf-8")
     log.info("wrote %s; ONNX differs from torch by %.1e of the mean output", target, difference)
 
 
-def _compare_with_torch(folder: Path, manifest: Manifest) -> float:
-    frame = Simulator(0, Camera.preset("colonoscope").resized(manifest.width, manifest.height)).frame(10)
-    assert frame.image is not None
+def _write_graphs(bundle: Bundle) -> None:
+    network = network_of(bundle)
+    for graph in graphs_of(bundle.manifest):
+        write_onnx(Method(network, graph.method), graph.inputs, graph.outputs, bundle.folder / graph.file)
+
+
+def _in_torch(bundle: Bundle) -> list[np.ndarray]:
     # On a GPU, TF32 would round by about as much as the tolerance.
     torch.backends.cudnn.allow_tf32 = False
-    results = []
-    for backend in ("cpu", "torch"):
-        if manifest.kind == "translator":
-            results.append([np.array(translated(frame, Translator.load(folder, backend), {}).image, float)])
-        else:
-            estimate = DepthEstimator.load(folder, backend)(frame.image, frame.camera)
-            results.append([x for x in (estimate.depth, estimate.confidence) if x is not None])
-    difference = float(np.max([np.abs(a - b).mean() / np.abs(b).mean() for a, b in zip(*results, strict=True)]))
-    if not difference <= _TOLERANCE:
-        raise BundleError(f"the ONNX graph differs from torch by {difference:.1e} of the mean output; nothing written")
-    return difference
+    return _results(bundle, "torch")
+
+
+def _results(bundle: Bundle, backend: str) -> list[np.ndarray]:
+    """Of one simulated frame."""
+    # The exporter's garbage holds the weights, which may be gigabytes.
+    gc.collect()
+    manifest, opened = bundle.manifest, open_backend(bundle, backend)
+    frame = Simulator(0, Camera.preset("colonoscope").resized(manifest.width, manifest.height)).frame(10)
+    assert frame.image is not None
+    if manifest.kind == "translator":
+        controls = {"steps": 2} if "steps" in manifest.controls else {}
+        return [np.array(translated(frame, Translator(bundle, opened), controls).image, float)]
+    estimate = DepthEstimator(bundle, opened)(frame.image, frame.camera)
+    return [x for x in (estimate.depth, estimate.confidence) if x is not None]
 
 
 def _card(name: str, summary: str, manifest: Manifest, figures: dict[str, float]) -> str:

@@ -14,14 +14,14 @@ from typing import Any
 import cv2
 import torch
 from accelerate import Accelerator
-from accelerate.utils import set_seed
+from accelerate.utils import DistributedDataParallelKwargs, set_seed
 from rich.progress import MofNCompleteColumn, Progress
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
 from sim2real_ros.errors import Sim2RealError
 from sim2real_ros.io.atomic import write_whole
-from training.recipe import Recipe
+from training.recipe import Learner, Recipe
 from training.run_folder import Record, RunFolder
 from training.settings import LoopSettings
 
@@ -37,13 +37,34 @@ class TrainingStoppedError(Sim2RealError):
 
 
 def train(kind: type[Recipe[Any]], settings: LoopSettings, out: Path, resume: bool = False, command: str = "") -> None:
-    accelerator = Accelerator(mixed_precision=settings.mixed_precision)
+    # Without bucket views, several ranks would each hold their gradients twice.
+    sharing = DistributedDataParallelKwargs(gradient_as_bucket_view=True)
+    accelerator = Accelerator(mixed_precision=settings.mixed_precision, kwargs_handlers=[sharing])
     folder = RunFolder(out)
     record = Record(recipe=kind.name, command=command, settings=settings.model_dump(mode="json"))
     folder.check_usable(record, resume)
+    accelerator.wait_for_everyone()
+    if stages := kind.earlier_stages(settings):
+        kind.check(settings)
+        if accelerator.is_main_process:
+            folder.begin(record)
+    for stage in stages:
+        if not (earlier := RunFolder(out / stage.folder)).finished(stage.settings.steps):
+            log.info("%s", stage.kind.name)
+            _run(
+                stage.kind, stage.settings, earlier, record.model_copy(update={"recipe": stage.kind.name}), accelerator
+            )
+            accelerator.free_memory()
+    if settings.steps:
+        _run(kind, settings, folder, record, accelerator)
+
+
+def _run(
+    kind: type[Learner[Any]], settings: LoopSettings, folder: RunFolder, record: Record, accelerator: Accelerator
+) -> None:
     torch.backends.cudnn.benchmark = True
     set_seed(settings.seed)
-    recipe = kind(settings, accelerator, out)
+    recipe = kind(settings, accelerator, folder.path)
     start = folder.restore(recipe)
     accelerator.wait_for_everyone()
 
@@ -66,14 +87,16 @@ def train(kind: type[Recipe[Any]], settings: LoopSettings, out: Path, resume: bo
                 if journal:
                     journal.note(figures, done)
             if saving and journal:
-                # The review goes first, so that a finished run always has its last figures.
+                # The checkpoint goes last, so that a run that counts as finished lacks nothing.
                 with torch.no_grad():
                     journal.review(*recipe.review(), done)
+                if done == settings.steps:
+                    recipe.finish()
                 folder.save(recipe, done)
     accelerator.wait_for_everyone()
 
 
-def _check_health(recipe: Recipe[Any], figures: dict[str, float], step: int) -> None:
+def _check_health(recipe: Learner[Any], figures: dict[str, float], step: int) -> None:
     advice = "The last checkpoint is kept; try a lower --learning-rate"
     broken = [name for name, value in figures.items() if not math.isfinite(value)]
     for name, module in recipe.modules.items():

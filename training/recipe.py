@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -36,14 +37,10 @@ class Stored(NamedTuple):
     training: Provenance
 
 
-class Recipe(ABC, Generic[S]):
-    """A recipe takes all randomness in `step` from torch, which the loop seeds anew each step."""
+class Learner(ABC, Generic[S]):
+    """What the loop trains. It takes all randomness in `step` from torch, which the loop seeds anew each step."""
 
     name: ClassVar[str]
-    presets: ClassVar[dict[str, Any]]
-    """Settings by name; the first is the default."""
-    data: ClassVar[str]
-    """What it learns from, for the model card."""
 
     def __init__(self, settings: S, accelerator: Accelerator, out: Path) -> None:
         self.settings = settings
@@ -62,14 +59,8 @@ class Recipe(ABC, Generic[S]):
     def review(self) -> tuple[dict[str, float], Tensor]:
         """Validation figures and sample pictures (rows x columns x 3 x H x W, 0 to 1) of the products."""
 
-    @classmethod
-    @abstractmethod
-    def manifest(cls, settings: S, stored: Stored) -> Manifest:
-        """Describes a product as a bundle."""
-
-    @classmethod
-    def check(cls, settings: S) -> None:
-        """Refuses, within seconds, what would otherwise fail only when this run's turn comes."""
+    def finish(self) -> None:
+        """Writes whatever else the run leaves, after its last step."""
 
     def schedule(self, step: int) -> float:
         """The learning rate as a share of its peak: a short warm-up, then a cosine."""
@@ -86,19 +77,19 @@ class Recipe(ABC, Generic[S]):
         name: str,
         module: nn.Module,
         channels_last: bool = True,
-        slower: tuple[nn.Module, float] | None = None,
+        apart: tuple[nn.Module, float] | None = None,
         **adamw: Any,
     ) -> nn.Module:
         """Gives `module` an optimiser and a place in checkpoints. Returns what to call for its own update.
 
-        `slower` is a part of it, and that part's share of the learning rate.
+        `apart` is a part of it, and that part's share of the learning rate.
         """
         layout = torch.channels_last if channels_last else torch.preserve_format
         module.to(self.accelerator.device, memory_format=layout)  # type: ignore[call-overload]
-        rate, slow = self.settings.learning_rate, set(slower[0].parameters()) if slower else set()
-        groups = [{"params": [weight for weight in module.parameters() if weight not in slow], "peak_lr": rate}]
-        if slower:
-            groups.append({"params": list(slower[0].parameters()), "peak_lr": rate * slower[1]})
+        rate, own = self.settings.learning_rate, set(apart[0].parameters()) if apart else set()
+        groups = [{"params": [weight for weight in module.parameters() if weight not in own], "peak_lr": rate}]
+        if apart:
+            groups.append({"params": list(apart[0].parameters()), "peak_lr": rate * apart[1]})
         optimizer = torch.optim.AdamW(groups, rate, fused=True, **adamw)
         prepared, self.optimizers[name] = self.accelerator.prepare(module, optimizer)
         self.modules[name] = module
@@ -111,16 +102,49 @@ class Recipe(ABC, Generic[S]):
         self.optimizers[name].step()
         self.optimizers[name].zero_grad()
 
+    def accumulated(
+        self, name: str, prepared: nn.Module, batch: Callable[[], tuple[Tensor, dict[str, Tensor]]], count: int
+    ) -> dict[str, Tensor]:
+        """One update from `count` batches. `batch` gives a loss and figures, whose means are returned."""
+        seen = []
+        for _ in range(count - 1):
+            with self.accelerator.no_sync(prepared):
+                loss, figures = batch()
+                self.accelerator.backward(loss / count)
+            seen.append(figures)
+        loss, figures = batch()
+        self.descend(name, loss / count)
+        return {key: torch.stack([x[key].detach() for x in (*seen, figures)]).mean() for key in figures}
 
-class Method(nn.Module):
-    """Makes one of a network's methods its `forward`, which is what Accelerate wraps."""
 
-    def __init__(self, network: nn.Module, method: str) -> None:
-        super().__init__()
-        self.network, self.method = network, method
+class Stage(NamedTuple):
+    """A run of its own, in a subfolder of the run that builds on it."""
 
-    def forward(self, *inputs: Tensor) -> Any:
-        return getattr(self.network, self.method)(*inputs)
+    folder: str
+    kind: type[Learner[Any]]
+    settings: LoopSettings
+
+
+class Recipe(Learner[S]):
+    """A learner that users name, and whose products become bundles."""
+
+    presets: ClassVar[dict[str, Any]]
+    """Settings by name; the first is the default."""
+    data: ClassVar[str]
+    """What it learns from, for the model card."""
+
+    @classmethod
+    @abstractmethod
+    def manifest(cls, settings: S, stored: Stored) -> Manifest:
+        """Describes a product as a bundle."""
+
+    @classmethod
+    def check(cls, settings: S) -> None:
+        """Refuses, within seconds, what would otherwise fail only after earlier stages or runs."""
+
+    @classmethod
+    def earlier_stages(cls, settings: S) -> list[Stage]:
+        return []
 
 
 class Average(nn.Module, Generic[M]):

@@ -17,7 +17,7 @@ from torch import Tensor
 from sim2real_ros.errors import InputError, explain
 from sim2real_ros.inference.bundle import WEIGHTS
 from sim2real_ros.io.atomic import replacing, write_whole
-from training.recipe import Recipe
+from training.recipe import Learner
 from training.settings import RESUMABLE_CHANGES
 
 FORMAT_VERSION = 1
@@ -78,7 +78,7 @@ class RunFolder:
         if not (self.path / "run.json").exists():
             write_whole(self.path / "run.json", record.model_dump_json(indent=2).encode())
 
-    def save(self, recipe: Recipe[Any], step: int) -> None:
+    def save(self, recipe: Learner[Any], step: int) -> None:
         state = {
             f"module/{name}/{key}": tensor
             for name, module in recipe.modules.items()
@@ -94,7 +94,7 @@ class RunFolder:
             _store(self.weights(part), network.state_dict(), step=str(step), arguments=json.dumps(arguments or {}))
         _store(self.checkpoint, state, step=str(step))
 
-    def restore(self, recipe: Recipe[Any]) -> int:
+    def restore(self, recipe: Learner[Any]) -> int:
         """Loads the checkpoint, if there is one, and returns the number of steps done."""
         if not self.checkpoint.exists():
             return 0

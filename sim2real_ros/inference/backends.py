@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -12,7 +12,9 @@ import numpy as np
 
 from sim2real_ros.errors import BackendError, InputError
 from sim2real_ros.inference.bundle import Bundle
+from sim2real_ros.inference.diffusion import Sampler
 from sim2real_ros.inference.onnx_backend import CpuBackend, GpuBackend
+from sim2real_ros.inference.signature import graphs_of
 
 log = logging.getLogger(__name__)
 
@@ -32,16 +34,22 @@ def open_backend(bundle: Bundle, name: str, threads: int = 0) -> Backend:
         backend, reasons = _automatic(bundle, threads)
         log.info("%s runs on %s%s", bundle.folder.name, backend.name, f" ({'; '.join(reasons)})" if reasons else "")
         return backend
+    graphs, plan = _open_graphs(bundle, name, threads), bundle.manifest.diffusion
+    return Sampler(plan, graphs) if plan else graphs[0]
+
+
+def _open_graphs(bundle: Bundle, name: str, threads: int) -> Sequence[Backend]:
+    graphs = graphs_of(bundle.manifest)
     if name == "cpu":
-        return CpuBackend(bundle, threads)
+        return [CpuBackend(bundle.folder / graph.file, threads) for graph in graphs]
     if name in ("cuda", "tensorrt"):
-        return GpuBackend(bundle, name)
+        return [GpuBackend(bundle, graph.file, name) for graph in graphs]
     if name == "torch":
         if not all(importlib.util.find_spec(module) for module in ("torch", "safetensors")):
             raise BackendError("back end torch needs torch and safetensors: install the `torch` extra")
-        from sim2real_ros.inference.torch_backend import TorchBackend
+        from sim2real_ros.inference.torch_backend import open_in_torch
 
-        return TorchBackend(bundle, threads)
+        return open_in_torch(bundle, graphs, threads)
     raise InputError(f"unknown back end {name!r}; use auto, {', '.join(BACKENDS)}")
 
 

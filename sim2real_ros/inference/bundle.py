@@ -7,7 +7,7 @@ import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -16,10 +16,13 @@ from sim2real_ros.resources import resource
 
 FORMAT_VERSION = 1
 MANIFEST, GRAPH, WEIGHTS, CARD = "bundle.json", "model.onnx", "weights.safetensors", "README.md"
+ENCODER, DECODER = "encoder.onnx", "decoder.onnx"
 DEFAULTS = {"translator": "realtime-translator", "depth": "realtime-depth"}
 _MAX_MANIFEST_BYTES = 1 << 20
 
 Kind = Literal["translator", "depth"]
+_Count = Annotated[int, Field(ge=1, le=1024)]
+_Alpha = Annotated[float, Field(gt=0, le=1)]
 
 
 class Control(BaseModel):
@@ -40,6 +43,22 @@ class Provenance(BaseModel):
     data: str
 
 
+class Diffusion(BaseModel):
+    """How a diffusion translator is sampled."""
+
+    latent: tuple[_Count, _Count, _Count]
+    """Channels, height and width."""
+    features: _Count
+    """The control encoder's channels."""
+    prediction: Literal["epsilon", "v_prediction"]
+    offset: int = Field(ge=0, le=1)
+    timesteps: list[int] | None = None
+    """Where a distilled model fixes them."""
+    final_alpha: _Alpha
+    alphas: list[_Alpha] = Field(min_length=500)
+    """The signal's share of the variance at each timestep."""
+
+
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     kind: Kind
@@ -54,6 +73,7 @@ class Manifest(BaseModel):
     """What a translator starts from: depth, or the simulator's own picture."""
     controls: dict[str, Control] = {}
     training: Provenance
+    diffusion: Diffusion | None = None
     files: dict[str, str] = {}
     """SHA-256 by file name."""
 
@@ -74,7 +94,7 @@ class Bundle:
         manifest = _read_manifest(folder / MANIFEST)
         if manifest.kind != kind:
             raise BundleError(f"{folder} holds a {manifest.kind} model, where a {kind} model is needed")
-        for file in sorted({GRAPH, WEIGHTS, *manifest.files}):
+        for file in sorted({GRAPH, WEIGHTS, *((ENCODER, DECODER) if manifest.diffusion else ()), *manifest.files}):
             path = folder / file
             if Path(file).name != file or file not in manifest.files:
                 raise BundleError(f"{folder / MANIFEST} must list {file!r} as a plain file name inside its folder")

@@ -17,7 +17,7 @@ import numpy as np
 import onnxruntime as ort
 
 from sim2real_ros.errors import BackendError, BundleError
-from sim2real_ros.inference.bundle import GRAPH, Bundle
+from sim2real_ros.inference.bundle import Bundle
 from sim2real_ros.resources import cache_folder, usable_cores
 
 log = logging.getLogger(__name__)
@@ -48,27 +48,27 @@ class _Session:
 class CpuBackend(_Session):
     name = "cpu"
 
-    def __init__(self, bundle: Bundle, threads: int) -> None:
+    def __init__(self, graph: Path, threads: int) -> None:
         try:
-            super().__init__(cpu_session(bundle.folder / GRAPH, threads))
+            super().__init__(cpu_session(graph, threads))
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
-            raise BundleError(f"ONNX Runtime cannot load {bundle.folder / GRAPH}: {error}") from None
+            raise BundleError(f"ONNX Runtime cannot load {graph}: {error}") from None
 
 
 class GpuBackend(_Session):
-    def __init__(self, bundle: Bundle, name: str) -> None:
+    def __init__(self, bundle: Bundle, file: str, name: str) -> None:
         self.name, provider = name, _PROVIDERS[name]
         if provider not in ort.get_available_providers():
             raise BackendError(f"back end {name} needs onnxruntime-gpu in place of onnxruntime")
         gpus = _describe_gpus(name)
         providers: list[tuple[str, dict[str, Any]]] = [(_PROVIDERS["cuda"], {})]
         if name == "tensorrt":
-            providers.insert(0, (provider, _tensorrt_options(bundle, gpus)))
+            providers.insert(0, (provider, _tensorrt_options(bundle, file, gpus)))
         try:
             # Finds the CUDA libraries that pip installed; it prints what it misses, which the error below covers.
             with contextlib.redirect_stdout(io.StringIO()):
                 ort.preload_dlls()
-            session = ort.InferenceSession(str(bundle.folder / GRAPH), providers=providers, enable_fallback=0)
+            session = ort.InferenceSession(str(bundle.folder / file), providers=providers, enable_fallback=0)
         except Exception as error:
             raise BackendError(f"back end {name} cannot start: {error}") from None
         # A provider whose libraries do not load is dropped with no more than a log line.
@@ -82,18 +82,25 @@ def engine_key(graph_hash: str, precision: str, libraries: str, gpus: str) -> st
     return hashlib.sha256("\n".join([graph_hash, precision, libraries, gpus]).encode()).hexdigest()[:24]
 
 
-def _tensorrt_options(bundle: Bundle, gpus: str) -> dict[str, Any]:
+def _tensorrt_options(bundle: Bundle, file: str, gpus: str) -> dict[str, Any]:
     try:
         # The import also loads TensorRT's libraries, where ONNX Runtime then finds them.
         import tensorrt
     except ImportError as error:
         raise BackendError(f"back end tensorrt needs the package `tensorrt<11`: {error}") from None
     libraries = f"{ort.__version__} {tensorrt.__version__}"
-    folder = cache_folder() / "engines" / engine_key(bundle.manifest.files[GRAPH], "float32", libraries, gpus)
+    # A large graph's weights lie in a second file.
+    hashes = "".join(digest for name, digest in sorted(bundle.manifest.files.items()) if name.startswith(file))
+    precision = bundle.manifest.arguments.get("precision", "float32")
+    folder = cache_folder() / "engines" / engine_key(hashes, precision, libraries, gpus)
     folder.mkdir(parents=True, exist_ok=True)
     if not any(folder.iterdir()):
         log.warning("building a TensorRT engine for %s, which can take minutes, once", bundle.folder.name)
-    return {"trt_engine_cache_enable": True, "trt_engine_cache_path": str(folder)}
+    return {
+        "trt_engine_cache_enable": True,
+        "trt_engine_cache_path": str(folder),
+        "trt_fp16_enable": precision == "float16",
+    }
 
 
 def _describe_gpus(backend: str) -> str:

@@ -1,20 +1,27 @@
-"""The names and shapes that a bundle's graph takes and gives."""
+"""The names and shapes that a bundle's graphs take and give."""
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
-from sim2real_ros.inference.bundle import Manifest
+from sim2real_ros.inference.bundle import DECODER, ENCODER, GRAPH, Manifest
+
+_PICTURE = ("picture", "brightness")
 
 
-def output_names(manifest: Manifest) -> tuple[str, ...]:
-    if manifest.kind == "translator":
-        return ("picture", "brightness")
-    return ("depth", "confidence") if manifest.confidence else ("depth",)
+class Graph(NamedTuple):
+    file: str
+    method: str
+    """Of the torch network."""
+    inputs: dict[str, np.ndarray]
+    """Valid examples, in order."""
+    outputs: tuple[str, ...]
 
 
 def blank_inputs(manifest: Manifest) -> dict[str, np.ndarray]:
-    """A valid input, in the graph's order: a wall straight ahead, or a grey image."""
+    """What a whole model takes: a wall straight ahead, or a grey image."""
     size = (manifest.height, manifest.width)
     rays = np.zeros((1, 3, *size), dtype=np.float32)
     rays[:, 2] = 1
@@ -23,4 +30,20 @@ def blank_inputs(manifest: Manifest) -> dict[str, np.ndarray]:
         inputs = {"depth": depth, "rays": rays, "pose": pose}
     else:
         inputs = {"image": np.full((1, *size, 3), 128, dtype=np.uint8), "rays": rays}
-    return inputs | {name: np.array([c.default], dtype=np.float32) for name, c in manifest.controls.items()}
+    return inputs | {name: np.array([c.minimum], dtype=np.float32) for name, c in manifest.controls.items()}
+
+
+def graphs_of(manifest: Manifest) -> list[Graph]:
+    inputs, plan = blank_inputs(manifest), manifest.diffusion
+    if plan is None:
+        depth = ("depth", "confidence") if manifest.confidence else ("depth",)
+        return [Graph(GRAPH, "forward", inputs, _PICTURE if manifest.kind == "translator" else depth)]
+    latents, features = (
+        np.zeros((1, count, *plan.latent[1:]), np.float32) for count in (plan.latent[0], plan.features)
+    )
+    numbers = {"timestep": np.ones(1, np.float32), "prompt": np.zeros(1, np.int32)}
+    return [
+        Graph(ENCODER, "encode", {"depth": inputs["depth"], "rays": inputs["rays"]}, ("features",)),
+        Graph(GRAPH, "denoise", {"latents": latents, "features": features, **numbers}, ("prediction",)),
+        Graph(DECODER, "decode", {"latents": latents, "depth": inputs["depth"]}, _PICTURE),
+    ]

@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
 
 from sim2real_ros.inference.bundle import Bundle
-from sim2real_ros.inference.signature import blank_inputs, output_names
+from sim2real_ros.inference.signature import Graph
 from sim2real_ros.networks.registry import network_of
+
+_STEADY = ("rays", "features")
+"""The largest inputs. Each is the same array until the camera, or the frame, changes."""
+
+
+def open_in_torch(bundle: Bundle, graphs: Sequence[Graph], threads: int) -> list[TorchBackend]:
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    network = network_of(bundle).to(device)
+    if threads:
+        torch.set_num_threads(threads)
+    return [TorchBackend(getattr(network, graph.method), graph, device) for graph in graphs]
 
 
 class TorchBackend:
-    def __init__(self, bundle: Bundle, threads: int) -> None:
-        manifest = bundle.manifest
-        self._device = "cuda" if torch.cuda.is_available() else "cpu"
-        self.name = f"torch ({self._device})"
-        self._network = network_of(bundle).to(self._device)
-        self._names = output_names(manifest)
-        self._inputs = {name: torch.tensor(x, device=self._device) for name, x in blank_inputs(manifest).items()}
+    def __init__(self, network: Callable[..., Sequence[torch.Tensor]], graph: Graph, device: str) -> None:
+        self._network, self._device, self._names = network, device, graph.outputs
+        self.name = f"torch ({device})"
+        self._inputs = {name: torch.tensor(x, device=device) for name, x in graph.inputs.items()}
         self._lock = threading.Lock()
-        if threads:
-            torch.set_num_threads(threads)
         if self._device == "cuda":
             self._capture()
 
@@ -50,8 +56,7 @@ class TorchBackend:
             return {name: x.numpy() for name, x in zip(self._names, outputs, strict=True)}
         with self._lock:
             for name, value in inputs.items():
-                # The rays are the largest input, and the same array until the camera changes.
-                if name != "rays" or self._sent.get(name) is not value:
+                if name not in _STEADY or self._sent.get(name) is not value:
                     self._staged[name].numpy()[...] = self._sent[name] = value
                     self._inputs[name].copy_(self._staged[name], non_blocking=True)
             self._graph.replay()

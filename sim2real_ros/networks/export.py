@@ -6,12 +6,26 @@ import logging
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 OPSET = 18
+_LARGEST_FILE = 1_900_000_000
+"""Bytes of weights. One ONNX file holds at most 2 GB, so more go into a second, NAME.data."""
+
+
+class Method(nn.Module):
+    """Makes one of a network's methods its `forward`, which is what the exporter and Accelerate take."""
+
+    def __init__(self, network: nn.Module, method: str) -> None:
+        super().__init__()
+        self.network, self.method = network, method
+
+    def forward(self, *inputs: Tensor) -> Any:
+        return getattr(self.network, self.method)(*inputs)
 
 
 def write_onnx(network: nn.Module, inputs: Mapping[str, np.ndarray], outputs: Sequence[str], path: Path) -> None:
@@ -38,4 +52,5 @@ def write_onnx(network: nn.Module, inputs: Mapping[str, np.ndarray], outputs: Se
     program.model.graph.metadata_props.clear()
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()
-    program.save(path, external_data=False)
+    weights = (value.const_value for value in program.model.graph.initializers.values())
+    program.save(path, external_data=sum(tensor.nbytes for tensor in weights if tensor) > _LARGEST_FILE)

@@ -21,6 +21,7 @@ ARCHITECTURES = {
     "resnet-image-to-depth": "cycle:ImageToDepth",
     "resnet-image-to-image": "cycle:ImageToImage",
     "depth-anything": "depth_anything:DepthAnything",
+    "pps-ctrl": "pps_ctrl:build",
 }
 """Imported when needed, since some take libraries that the others do without."""
 
@@ -35,7 +36,7 @@ def load_network(architecture: str, arguments: Mapping[str, Any], weights: Path)
         raise BackendError(f"{architecture} in torch needs the `training` extra ({error})") from None
     try:
         network = kind(**arguments)
-        network.load_state_dict(load_file(weights))
+        network.load_state_dict(load_file(weights), assign=True)
     except (TypeError, ValueError, RuntimeError, OSError, SafetensorError) as error:
         raise BundleError(f"{weights} does not hold the weights of {architecture}: {error}") from None
     return network.eval().requires_grad_(False)

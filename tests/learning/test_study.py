@@ -53,7 +53,9 @@ def test_a_study_that_is_stopped_goes_on_to_its_tables(tmp_path, features, monke
     monkeypatch.setattr(run, "Eye", without_inception)
     monkeypatch.setattr(run, "FALLBACK_FEATURES", str(features))
     out = tmp_path / "study"
-    command = smoke("study", out, "--features", "inception", "--second-clinical", "sim")
+    command = smoke(
+        "study", out, "--features", "inception", "--second-clinical", "sim", "--second-methods", "pps-ctrl-depth"
+    )
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patch.setattr(stages, "translate", stop)
         main(command)
@@ -67,7 +69,7 @@ def test_a_study_that_is_stopped_goes_on_to_its_tables(tmp_path, features, monke
 
     first, second = json.loads((out / "results.json").read_text())["directions"]
     assert list(first["rows"]) == ["none", "s2i", "realtime"]
-    assert list(second["rows"]) == ["none", "realtime"]
+    assert list(second["rows"]) == ["none", "pps-ctrl-depth", "realtime"]
     tables = (out / "tables.md").read_text()
     assert "these figures are on ResNet-50" in tables
     assert tables.count("## Images") == 2

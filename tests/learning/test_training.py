@@ -27,7 +27,7 @@ from training.recipes import RECIPES
 from training.recipes.realtime_depth import DepthRecipe
 from training.run_folder import steps_in
 
-from .commands import smoke
+from .commands import history, smoke
 
 
 @pytest.fixture(scope="module", params=RECIPES)
@@ -37,6 +37,7 @@ def run(request, tmp_path_factory):
     return out
 
 
+@pytest.mark.parametrize("run", sorted(RECIPES.keys() - {"pps-ctrl"}), indirect=True)
 def test_a_run_becomes_a_bundle(run, frame, tmp_path):
     main(["export", str(run), str(tmp_path / "mine")])
     if "depth" in run.name:
@@ -65,7 +66,7 @@ def test_a_run_is_never_overwritten(run):
 
 
 def test_a_killed_run_resumes_to_the_same_weights(run, tmp_path):
-    process = subprocess.Popen([sys.executable, "-m", "training", *smoke(run.name, tmp_path, "--checkpoint-every", 2)])
+    process = subprocess.Popen([sys.executable, "-m", "training", *smoke(run.name, tmp_path, "--checkpoint-every", 4)])
     while not (tmp_path / "checkpoint.safetensors").exists() and process.poll() is None:
         time.sleep(0.002)
     process.kill()
@@ -133,7 +134,7 @@ def test_the_depth_recipe_learns(tmp_path):
             0.005,
         )
     )
-    shape = [event.value for event in EventAccumulator(str(tmp_path / "tensorboard")).Reload().Scalars("train/shape")]
+    shape = history(tmp_path, "shape")
     assert np.mean(shape[-10:]) < 0.6 * shape[0]
 
 

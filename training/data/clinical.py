@@ -10,6 +10,7 @@ from torch import Tensor
 from sim2real_ros.camera import Camera
 from sim2real_ros.errors import FrameError, InputError
 from sim2real_ros.io.frame import Frame
+from sim2real_ros.io.reader import Reader
 from training.data.inputs import open_data, stacked
 from training.settings import ClinicalSettings
 
@@ -18,11 +19,17 @@ _ALREADY_CUT = 0.9
 """A field of view that fills this share of its frame is taken to be the frame, with a dark corner."""
 
 
-def read_frames(settings: ClinicalSettings, size: int, simulated: int = 256) -> Tensor:
-    """Nx3xSxS uint8: the largest square in each field of view. An input without end gives `simulated` frames."""
+def open_clinical(settings: ClinicalSettings, size: int = 256) -> Reader:
     if not settings.clinical:
         raise InputError("a translator learns from endoscope frames; name their folder or video with --clinical")
     reader = open_data(settings.clinical, settings.clinical_options, size, pool=1)
+    reader.require("image")
+    return reader
+
+
+def read_frames(settings: ClinicalSettings, size: int, simulated: int = 256) -> Tensor:
+    """Nx3xSxS uint8: the largest square in each field of view. An input without end gives `simulated` frames."""
+    reader = open_clinical(settings, size)
     # No lens is needed here, so none is missed.
     reader.lens, framing = Camera.preset("colonoscope"), reader.framing()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 
 import cv2
 import numpy as np
@@ -23,10 +24,18 @@ class Pairs:
     """At most `limit` frames, spread evenly. Metric estimates stand in where the input has no true depth.
 
     With `smooth`, depth is as a translator gets it: without stair steps or pinholes. Without `images`, they are black.
+    `paint` gives each frame another image.
     """
 
     def __init__(
-        self, reader: Reader, size: int, limit: int, device: torch.device, smooth: bool = False, images: bool = True
+        self,
+        reader: Reader,
+        size: int,
+        limit: int,
+        device: torch.device,
+        smooth: bool = False,
+        images: bool = True,
+        paint: Callable[[Frame], Frame] | None = None,
     ) -> None:
         label: Stream = (
             "estimate" if "depth" not in reader.streams and "estimate" in reader.streams and reader.metric else "depth"
@@ -40,6 +49,7 @@ class Pairs:
             if depth is None:
                 raise FrameError("missing", "it has no depth")
             check_plausible(depth)
+            frame = paint(frame) if paint else frame
             if smooth:
                 depth = repaired(depth, size, size) * camera.covered
             else:
@@ -47,7 +57,11 @@ class Pairs:
                 depth = np.nan_to_num(depth, nan=0, posinf=0, neginf=0)
             with lock:
                 lens = lenses.setdefault(camera, len(lenses))
-            image = resized(frame.image, (size, size)) if images and frame.image is not None else np.zeros((1, 1, 3))
+            image = (
+                resized(frame.image, (size, size))
+                if frame.image is not None and (images or paint)
+                else np.zeros((1, 1, 3))
+            )
             return [image.astype(np.uint8), depth[None], np.array(lens)]
 
         streams: list[Stream] = ["image", label] if images else [label]

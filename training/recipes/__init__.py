@@ -4,9 +4,20 @@ from typing import Any
 
 from training.recipe import Recipe
 from training.recipes.depth_anything import DepthAnythingRecipe
+from training.recipes.distill import DistillRecipe
+from training.recipes.few_step import FewStepRecipe
+from training.recipes.pps_ctrl.recipe import PpsCtrlRecipe
 from training.recipes.realtime_depth import DepthRecipe
 from training.recipes.realtime_translator import TranslatorRecipe
 from training.recipes.s2i.recipe import CycleRecipe
 
-_ALL: list[type[Recipe[Any]]] = [TranslatorRecipe, DepthRecipe, CycleRecipe, DepthAnythingRecipe]
+_ALL: list[type[Recipe[Any]]] = [
+    TranslatorRecipe,
+    DepthRecipe,
+    CycleRecipe,
+    PpsCtrlRecipe,
+    DepthAnythingRecipe,
+    DistillRecipe,
+    FewStepRecipe,
+]
 RECIPES = {recipe.name: recipe for recipe in _ALL}

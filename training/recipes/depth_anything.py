@@ -13,12 +13,13 @@ from torch import Tensor, nn
 
 from sim2real_ros.errors import InputError
 from sim2real_ros.inference.bundle import Manifest
+from sim2real_ros.networks.export import Method
 from training import losses
 from training.data.clinical import turned
 from training.data.inputs import open_data
 from training.data.pairs import Pairs
 from training.pretrained import depth_anything_from
-from training.recipe import Method, Product, Recipe, Stored
+from training.recipe import Product, Recipe, Stored
 from training.settings import LoopSettings
 
 _TYPICAL_DEPTH = 0.02
@@ -80,7 +81,7 @@ class DepthAnythingRecipe(Recipe[DepthAnythingSettings]):
         model.backbone.embeddings.mask_token.requires_grad_(False)
         model.neck.fusion_stage.layers[0].residual_layer1.requires_grad_(False)
         slow = (model.backbone, settings.backbone_rate)
-        self._predict = self.prepare("depth", Method(self._network, "predict"), slower=slow, weight_decay=0.01)
+        self._predict = self.prepare("depth", Method(self._network, "predict"), apart=slow, weight_decay=0.01)
         self.products[""] = Product(self._network, {"config": config, "max_depth": settings.max_depth})
 
     @classmethod

@@ -14,6 +14,7 @@ from torch import Tensor
 from sim2real_ros.errors import InputError
 from sim2real_ros.evaluation.metrics import score_depth
 from sim2real_ros.inference.bundle import Bundle, Manifest
+from sim2real_ros.networks.export import Method
 from sim2real_ros.networks.realtime_depth import TYPICAL_RANGE, RealtimeDepth
 from sim2real_ros.networks.realtime_translator import RealtimeTranslator
 from sim2real_ros.networks.registry import network_of
@@ -26,7 +27,7 @@ from training.data.inputs import open_data
 from training.data.pairs import Pairs
 from training.data.tissue import draw_tile
 from training.data.views import Views, mirrored, random_poses
-from training.recipe import Average, Method, Product, Recipe, Stored
+from training.recipe import Average, Product, Recipe, Stored
 from training.settings import LoopSettings, Width
 
 _WALL_SHARE = 0.25

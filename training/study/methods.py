@@ -16,6 +16,8 @@ class Row(NamedTuple):
 
 
 NONE, REALTIME, UPPER_BOUND = "none", "realtime", "upper-bound"
+PPS = "pps-ctrl"
+PPS_METHODS = ("pps-ctrl-depth-no-decoder", "pps-ctrl-depth", "pps-ctrl-no-decoder", "pps-ctrl")
 _CYCLES: dict[MethodName, str] = {
     "cyclegan": "CycleGAN",
     "xdcyclegan": "XDCycleGAN",
@@ -28,6 +30,12 @@ _CYCLES: dict[MethodName, str] = {
 ROWS: dict[str, Row] = {
     NONE: Row("No translation"),
     **{str(name): Row(title, "s2i", {"method": name}, reads_depth(name)) for name, title in _CYCLES.items()},
+    "pps-ctrl-depth-no-decoder": Row(
+        "PPS-Ctrl on depth, without decoder", PPS, {"condition": "depth", "decoder_weight": "0"}
+    ),
+    "pps-ctrl-depth": Row("PPS-Ctrl on depth", PPS, {"condition": "depth"}),
+    "pps-ctrl-no-decoder": Row("PPS-Ctrl without decoder", PPS, {"decoder_weight": "0"}),
+    "pps-ctrl": Row("PPS-Ctrl", PPS),
     REALTIME: Row("Real-time translator", "realtime-translator"),
     UPPER_BOUND: Row("Upper bound: trained on the test domain"),
 }

@@ -19,10 +19,11 @@ from training.command import Command
 from training.data.clinical import read_frames
 from training.data.inputs import open_data
 from training.image_metrics import Eye, Seen
+from training.recipes.pps_ctrl.settings import DOMAINS, PIPELINE
 from training.run_folder import Record, RunFolder
 from training.settings import ClinicalSettings
 from training.study import grid, stages, tables
-from training.study.methods import NONE, REALTIME, ROWS, UPPER_BOUND
+from training.study.methods import NONE, PPS, REALTIME, ROWS, UPPER_BOUND
 from training.study.settings import RESUMABLE_CHANGES, StudySettings
 from training.study.stages import Training, remembered
 
@@ -87,7 +88,7 @@ class Direction:
             Bundle.open(settings.realtime_bundle, "translator")
         for name in settings.rows:
             if self._trains(name):
-                self._translator_training(name).check()
+                (self._stage_1() if ROWS[name].recipe == PPS else self._translator_training(name)).check()
         if settings.test:
             self._fine_tuning(NONE, settings.source, settings.source_options).check()
 
@@ -132,18 +133,29 @@ class Direction:
         flags = [word for name, words in given.items() if words for word in (f"--{name.replace('_', '-')}", *words)]
         return Training(recipe, ["--preset", *preset, *flags], out)
 
-    def _translator_training(self, name: str, on_source: bool = False) -> Training:
-        settings, row = self._settings, ROWS[name]
-        data = {
+    def _data(self, on_source: bool = False) -> dict[str, Sequence[str]]:
+        settings = self._settings
+        return {
             "clinical": [settings.source if on_source else str(settings.clinical)],
             "clinical_options": settings.source_options if on_source else settings.clinical_options,
-            **{key: [value] for key, value in row.arguments.items()},
+            "source": [settings.source],
+            "source_options": settings.source_options,
+            "source_frames": [str(settings.source_frames)],
         }
-        if name != REALTIME:
-            data |= {"source": [settings.source], "source_options": settings.source_options}
-            data["source_frames"] = [str(settings.source_frames)]
+
+    def _stage_1(self) -> Training:
+        """PPS-Ctrl's ablations share it."""
+        return self._training(PPS, self._out / "pps-ctrl-stage-1", **self._data(), steps=["0"])
+
+    def _translator_training(self, name: str, on_source: bool = False) -> Training:
+        row, given = ROWS[name], self._data(on_source)
+        if name == REALTIME:
+            given = {key: words for key, words in given.items() if key.startswith("clinical")}
+        if row.recipe == PPS:
+            given |= {"base": [str(self._stage_1().out / DOMAINS / PIPELINE)], "domain_steps": ["0"]}
+        given |= {key: [value] for key, value in row.arguments.items()}
         return self._training(
-            row.recipe, self._out / name / ("on-source-run" if on_source else "translator-run"), **data
+            row.recipe, self._out / name / ("on-source-run" if on_source else "translator-run"), **given
         )
 
     def _fine_tuning(self, name: str, pairs: str, options: Sequence[str]) -> Training:
@@ -157,6 +169,8 @@ class Direction:
 
     def _translated(self, name: str, source: Path) -> Path:
         settings, bundle = self._settings, self._out / name / "translator"
+        if ROWS[name].recipe == PPS and not bundle.exists():
+            self._stage_1().run(settings.launcher)
         if self._trains(name):
             self._translator_training(name).bundle(bundle, settings.launcher)
         through = self._depth_part(name) if ROWS[name].has_depth_model and settings.through_predicted_depth else None

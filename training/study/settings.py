@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from training.settings import ClinicalSettings, SourceSettings
-from training.study.methods import NONE, REALTIME, ROWS, UPPER_BOUND
+from training.study.methods import NONE, PPS_METHODS, REALTIME, ROWS, UPPER_BOUND
 
 RESUMABLE_CHANGES = {"methods", "launcher"}
 
@@ -41,6 +41,7 @@ class StudySettings(SourceSettings, ClinicalSettings):
     """For FID, KID and IS: inception, inception-768, or a hub id or folder."""
     s2i: str = "paper"
     """This and the next: a recipe's preset and any further settings, such as "paper --steps 50000"."""
+    pps_ctrl: str = "paper"
     depth_anything: str = "paper"
     realtime_translator: str = "cpu"
     realtime_bundle: str | None = None
@@ -97,11 +98,18 @@ PRESETS = {
         alone_on_source=True,
         alone_test_options=("split=test",),
     ),
+    "pps-ctrl": StudySettings(
+        methods=("mi-cyclegan", *PPS_METHODS),
+        second_methods=("mi-cyclegan", "pps-ctrl"),
+        source_frames=40_000,
+        features="inception-768",
+    ),
     "small": StudySettings(
         methods=("xdcyclegan", "s2i"),
         source_frames=1024,
         translated_frames=512,
         s2i="small",
+        pps_ctrl="small",
         depth_anything="small",
         realtime_bundle="realtime-translator",
     ),
@@ -113,6 +121,7 @@ PRESETS = {
         clinical="sim",
         test="sim",
         s2i="smoke",
+        pps_ctrl="smoke",
         depth_anything="smoke",
         realtime_translator="smoke",
         realtime_bundle="realtime-translator",

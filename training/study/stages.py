@@ -45,16 +45,19 @@ class Training:
     def check(self) -> None:
         self._recipe.check(self.settings)
 
+    def run(self, launcher: str) -> None:
+        if RunFolder(self.out).finished(self.settings.steps):
+            return
+        log.info("%s", self._command.text)
+        if not launcher:
+            train(self._recipe, self.settings, self.out, True, self._command.text)
+        elif subprocess.call([*shlex.split(launcher), "-m", "training", self._recipe.name, *self._arguments]):
+            raise Sim2RealError(f"training failed in {self.out}; its last message says why")
+
     def bundle(self, target: Path, launcher: str, part: str = "") -> Path:
-        if target.exists():
-            return target
-        if not RunFolder(self.out).finished(self.settings.steps):
-            log.info("%s", self._command.text)
-            if not launcher:
-                train(self._recipe, self.settings, self.out, True, self._command.text)
-            elif subprocess.call([*shlex.split(launcher), "-m", "training", self._recipe.name, *self._arguments]):
-                raise Sim2RealError(f"training failed in {self.out}; its last message says why")
-        export(self.out, target, part)
+        if not target.exists():
+            self.run(launcher)
+            export(self.out, target, part)
         return target
 
 

@@ -1,0 +1,94 @@
+"""PPS-Ctrl as it is exported: the control encoder, ControlNet with the UNet, and the latent decoder."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import torch
+import torch.nn.functional as F
+from diffusers import AutoencoderKL, AutoencoderTiny, ControlNetModel, UNet2DConditionModel
+from torch import Tensor, nn
+
+from sim2real_ros.networks.pictures import to_picture
+from sim2real_ros.networks.shading import masked_mean, surface
+
+Condition = Literal["pps", "depth"]
+Scaling = Literal["maximum", "log"]
+
+
+def control_map(depth: Tensor, rays: Tensor, condition: Condition, scaling: Scaling) -> Tensor:
+    """Bx3xHxW in 0..1, and zero where there is no depth.
+
+    `maximum` is the authors' scaling, which follows the nearest pixel. `log` is steadier.
+    """
+    wall = surface(depth, rays)
+    values = wall.pps if condition == "pps" else depth
+    if scaling == "maximum":
+        scaled = values / (values.amax((2, 3), keepdim=True) + 1e-9)
+    else:
+        logs = torch.log(values + (1 if condition == "pps" else 1e-4))
+        scaled = wall.valid * torch.sigmoid(logs - masked_mean(logs, wall.valid))
+    return scaled.expand(-1, 3, -1, -1)
+
+
+class PpsCtrl(nn.Module):
+    prompts: Tensor
+    """Embeddings of the empty prompt and of the real one."""
+
+    def __init__(
+        self, unet: Any, controlnet: Any, vae: Any, prompts: Tensor, condition: Condition, scaling: Scaling
+    ) -> None:
+        """Takes the encoder out of `controlnet`, so that it runs once for a frame and not at every step."""
+        super().__init__()
+        self.condition, self.scaling = condition, scaling
+        self.encoder, controlnet.controlnet_cond_embedding = controlnet.controlnet_cond_embedding, nn.Identity()
+        self.controlnet, self.unet = controlnet, unet
+        self.use_decoder_of(vae)
+        self.register_buffer("prompts", prompts)
+
+    def use_decoder_of(self, vae: Any) -> None:
+        self.vae_config = vae.config
+        self.decoder = nn.Sequential(getattr(vae, "post_quant_conv", None) or nn.Identity(), vae.decoder)
+
+    def arguments(self) -> dict[str, Any]:
+        """For `build`."""
+        configs = {"unet": self.unet.config, "controlnet": self.controlnet.config, "vae": self.vae_config}
+        public = {name: {k: v for k, v in config.items() if k[0] != "_"} for name, config in configs.items()}
+        return public | {"prompts": list(self.prompts.shape), "condition": self.condition, "scaling": self.scaling}
+
+    def encode(self, depth: Tensor, rays: Tensor) -> tuple[Tensor]:
+        return (self.encoder(control_map(depth, rays, self.condition, self.scaling).to(self.prompts.dtype)).float(),)
+
+    def predict(self, latents: Tensor, features: Tensor, timestep: Tensor, text: Tensor) -> Tensor:
+        latents, features = latents.to(text.dtype), features.to(text.dtype)
+        down, middle = self.controlnet(latents, timestep, text, features, return_dict=False)
+        residuals = {"down_block_additional_residuals": down, "mid_block_additional_residual": middle}
+        return self.unet(latents, timestep, text, **residuals).sample.float()
+
+    def denoise(self, latents: Tensor, features: Tensor, timestep: Tensor, prompt: Tensor) -> tuple[Tensor]:
+        text = F.embedding(prompt, self.prompts.flatten(1)).unflatten(1, self.prompts.shape[1:])
+        return (self.predict(latents, features, timestep, text),)
+
+    def image(self, latents: Tensor) -> Tensor:
+        """About 0 to 1."""
+        return 0.5 * self.decoder((latents / self.vae_config.scaling_factor).to(self.prompts.dtype)).float() + 0.5
+
+    def decode(self, latents: Tensor, depth: Tensor) -> tuple[Tensor, Tensor]:
+        return to_picture(self.image(latents), (depth > 0).float())
+
+
+def build(
+    unet: dict[str, Any],
+    controlnet: dict[str, Any],
+    vae: dict[str, Any],
+    prompts: Sequence[int],
+    condition: Condition,
+    scaling: Scaling,
+    precision: str = "float32",
+) -> PpsCtrl:
+    """Without weights, since drawing a billion only to replace them takes time and twice the memory."""
+    autoencoder: Any = AutoencoderTiny if "num_decoder_blocks" in vae else AutoencoderKL
+    with torch.device("meta"):
+        parts = (UNet2DConditionModel(**unet), ControlNetModel(**controlnet), autoencoder.from_config(vae))
+        return PpsCtrl(*parts, torch.empty(*prompts), condition, scaling).to(getattr(torch, precision))

@@ -1,0 +1,116 @@
+"""The Stable Diffusion that a stage starts from: loaded, or a small new one from the same classes."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+from diffusers import AutoencoderKL, DDIMScheduler, StableDiffusionPipeline, UNet2DConditionModel
+from tokenizers.pre_tokenizers import ByteLevel
+from torch import Tensor
+from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
+
+from sim2real_ros.errors import InputError
+from sim2real_ros.inference.bundle import Diffusion
+from sim2real_ros.io.atomic import drafted
+from training.pretrained import loading
+from training.recipes.pps_ctrl.settings import PIPELINE
+
+_NO_CHECKER: dict[str, Any] = {"safety_checker": None, "feature_extractor": None, "requires_safety_checker": False}
+"""Stable Diffusion's content filter blacks out pictures of tissue."""
+
+
+def check_base(name: str) -> None:
+    with loading(name, "--base") as place:
+        kind = StableDiffusionPipeline.load_config(place).get("_class_name")
+    if kind not in ("StableDiffusionPipeline", "StableDiffusionControlNetPipeline"):
+        raise InputError(f"--base must be Stable Diffusion 1 or 2, but {name} is a {kind}")
+
+
+def load_base(name: str) -> Any:
+    with loading(name, "--base") as place:
+        pipeline = StableDiffusionPipeline.from_pretrained(place, use_safetensors=True, **_NO_CHECKER)
+    config = pipeline.scheduler.config
+    pipeline.scheduler = DDIMScheduler.from_config(config, timestep_spacing="leading", clip_sample=False)
+    if config.prediction_type not in ("epsilon", "v_prediction"):
+        raise InputError(f"--base {name} predicts {config.prediction_type}, not epsilon or v_prediction")
+    return pipeline
+
+
+def small_base(width: int) -> Any:
+    """Its latents are a quarter of the image's size. The text encoder stays random: it need only tell prompts apart."""
+    letters = sorted(ByteLevel.alphabet())
+    words = [*letters, *(f"{letter}</w>" for letter in letters), "<|startoftext|>", "<|endoftext|>"]
+    text = CLIPTextConfig(
+        vocab_size=len(words),
+        hidden_size=32,
+        intermediate_size=64,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        max_position_embeddings=40,
+        bos_token_id=len(words) - 2,
+        eos_token_id=len(words) - 1,
+    )
+    return StableDiffusionPipeline(
+        tokenizer=CLIPTokenizer({word: index for index, word in enumerate(words)}, [], model_max_length=40),
+        text_encoder=CLIPTextModel(text).eval(),
+        vae=AutoencoderKL(
+            down_block_types=("DownEncoderBlock2D",) * 3,
+            up_block_types=("UpDecoderBlock2D",) * 3,
+            block_out_channels=(max(8, width // 2), width, width),
+            norm_num_groups=4,
+            mid_block_add_attention=False,
+        ),
+        unet=UNet2DConditionModel(
+            down_block_types=("DownBlock2D", "CrossAttnDownBlock2D"),
+            up_block_types=("CrossAttnUpBlock2D", "UpBlock2D"),
+            block_out_channels=(width, 2 * width),
+            layers_per_block=1,
+            norm_num_groups=4,
+            cross_attention_dim=32,
+            attention_head_dim=2,
+        ),
+        scheduler=DDIMScheduler(
+            beta_start=0.00085,
+            beta_end=0.012,
+            beta_schedule="scaled_linear",
+            prediction_type="v_prediction",
+            steps_offset=1,
+            set_alpha_to_one=False,
+            clip_sample=False,
+        ),
+        **_NO_CHECKER,
+    )
+
+
+def save_pipeline(pipeline: Any, run: Path, **more: Any) -> None:
+    """`more` are further models, each for a subfolder."""
+    # One that is there is this run's own, from just before a kill.
+    shutil.rmtree(run / PIPELINE, ignore_errors=True)
+    with drafted(run / PIPELINE) as draft:
+        pipeline.save_pretrained(draft)
+        for name, model in more.items():
+            model.save_pretrained(draft / name)
+
+
+@torch.no_grad()
+def embedded(pipeline: Any, source_prompt: str, real_prompt: str) -> Tensor:
+    """The empty prompt, the real one and the source's."""
+    text, _ = pipeline.encode_prompt(["", real_prompt, source_prompt], "cpu", 1, False)
+    if torch.equal(text[1], text[2]):
+        raise InputError("--source-prompt and --real-prompt are the same to the text encoder")
+    return text
+
+
+def plan_of(pipeline: Any, size: int) -> Diffusion:
+    scheduler, side = pipeline.scheduler, size // pipeline.vae_scale_factor
+    return Diffusion(
+        latent=(pipeline.unet.config.in_channels, side, side),
+        features=pipeline.unet.config.block_out_channels[0],
+        prediction=scheduler.config.prediction_type,
+        offset=scheduler.config.steps_offset,
+        alphas=scheduler.alphas_cumprod.tolist(),
+        final_alpha=float(scheduler.final_alpha_cumprod),
+    )

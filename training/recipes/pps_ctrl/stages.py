@@ -1,0 +1,160 @@
+"""What comes before the ControlNet: the small base's autoencoder, and stage 1."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from accelerate import Accelerator
+from torch import Tensor
+
+from sim2real_ros.inference.diffusion import EMPTY_PROMPT, REAL_PROMPT, denoised
+from training import losses
+from training.data import clinical
+from training.data.inputs import open_data
+from training.data.pairs import Pairs
+from training.figures import psnr
+from training.recipe import Learner
+from training.recipes.pps_ctrl.settings import AUTOENCODER, PIPELINE, PpsSettings
+
+SOURCE_PROMPT = 2
+_SAMPLES = 16
+
+
+class PpsStage(Learner[PpsSettings]):
+    """Starts from what the `earlier` stage left, or from --base."""
+
+    def __init__(self, settings: PpsSettings, accelerator: Accelerator, out: Path, earlier: Path | None) -> None:
+        # diffusers takes seconds to import, and other recipes do without it.
+        from training.recipes.pps_ctrl import base
+
+        super().__init__(settings, accelerator, out)
+        start, device = str(earlier / PIPELINE) if earlier else settings.base, accelerator.device
+        self.pipeline = base.load_base(start) if start else base.small_base(settings.small_width)
+        self.plan = base.plan_of(self.pipeline, settings.size)
+        self.prompts = base.embedded(self.pipeline, settings.source_prompt, settings.real_prompt).to(device)
+        self.vae = self.pipeline.vae.to(device).requires_grad_(False)
+        if settings.gradient_checkpointing:
+            self.pipeline.unet.enable_gradient_checkpointing()
+        reader = open_data(settings.source, settings.source_options, settings.size, 2 * settings.seed)
+        frames = min(settings.source_frames, 4096) if reader.endless else settings.source_frames
+        self.sources = Pairs(reader, settings.size, frames, device, smooth=True)
+
+    def schedule(self, step: int) -> float:
+        return super().schedule(step) if self.settings.cosine else 1.0
+
+    def finish(self) -> None:
+        from training.recipes.pps_ctrl import base
+
+        base.save_pipeline(self.pipeline, self.out)
+
+    def denoising(self, image: Tensor, predict: Callable[[Tensor, Tensor], Tensor]) -> dict[str, Tensor]:
+        """Eq. 1. `predict` takes noisy latents and timesteps."""
+        with torch.no_grad(), self.accelerator.autocast():
+            latents = self.vae.encode(2 * image - 1).latent_dist.sample().float() * self.vae.config.scaling_factor
+        scheduler, noise = self.pipeline.scheduler, torch.randn_like(latents)
+        timesteps = torch.randint(len(self.plan.alphas), (len(latents),), device=latents.device)
+        target = noise if self.plan.prediction == "epsilon" else scheduler.get_velocity(latents, noise, timesteps)
+        prediction = predict(scheduler.add_noise(latents, noise, timesteps), timesteps)
+        return {"denoising": F.mse_loss(prediction, target), "spread": prediction.std() / target.std()}
+
+    def sampled(self, predict: Callable[[Tensor, Tensor, Tensor], Tensor], prompt: int, count: int) -> Tensor:
+        """Images in 0..1. `predict` takes latents, a timestep and text embeddings."""
+
+        def step(latents: Tensor, timestep: int, number: int) -> Tensor:
+            text = self.prompts[EMPTY_PROMPT if number == EMPTY_PROMPT else prompt].expand(count, -1, -1)
+            return predict(latents, latents.new_tensor([timestep]), text).float()
+
+        noise = torch.randn(count, *self.plan.latent, device=self.accelerator.device)
+        with self.accelerator.autocast():
+            *_, latents = denoised(self.plan, noise, step, 20, self.settings.guidance)
+            images = [self.vae.decode(x / self.vae.config.scaling_factor).sample for x in latents.split(2)]
+        return (0.5 * torch.cat(images).float() + 0.5).clamp(0, 1)
+
+
+class _OnBothDomains(PpsStage):
+    def __init__(self, settings: PpsSettings, accelerator: Accelerator, out: Path, earlier: Path | None) -> None:
+        super().__init__(settings, accelerator, out, earlier)
+        self.photos = clinical.read_frames(settings, settings.size, settings.source_frames)
+
+    def images(self, count: int) -> tuple[Tensor, Tensor]:
+        """Each from either domain at random, and the numbers of their prompts."""
+        simulated = clinical.turned(self.sources.sample(count)[0])
+        real = torch.rand(count, device=simulated.device) < 0.5
+        images = torch.where(real.view(-1, 1, 1, 1), clinical.sample_frames(self.photos, count, real.device), simulated)
+        return images, torch.where(real, REAL_PROMPT, SOURCE_PROMPT)
+
+
+class AutoencoderStage(_OnBothDomains):
+    name = "pps-ctrl, autoencoder"
+
+    def __init__(self, settings: PpsSettings, accelerator: Accelerator, out: Path) -> None:
+        super().__init__(settings, accelerator, out, None)
+        self._through = self.prepare("vae", _Reconstruction(self.vae.requires_grad_(True)), False, weight_decay=0)
+
+    def step(self, step: int) -> dict[str, Tensor]:
+        image, _ = self.images(self.settings.batch_size)
+        again, divergence = self._through(image)
+        error = again - image
+        figures = {"l1": error.abs().mean(), "edges": losses.gradient_loss(error, torch.ones_like(error), (1,))}
+        self.descend("vae", figures["l1"] + figures["edges"] + 1e-4 * divergence)
+        return figures | {"spread": again.std((2, 3)).mean() / image.std((2, 3)).mean()}
+
+    def review(self) -> tuple[dict[str, float], Tensor]:
+        torch.manual_seed(0)
+        image, _ = self.images(_SAMPLES)
+        again, _ = self.modules["vae"](image)
+        return {"psnr": psnr(again, image)}, torch.stack([image, again])
+
+    @torch.no_grad()
+    def finish(self) -> None:
+        latents = self.vae.encode(2 * self.images(64)[0] - 1).latent_dist.sample()
+        self.vae.register_to_config(scaling_factor=1 / float(latents.square().mean().sqrt()))
+        super().finish()
+
+
+class _Reconstruction(torch.nn.Module):
+    def __init__(self, vae: Any) -> None:
+        super().__init__()
+        self.vae = vae
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        code = self.vae.encode(2 * image - 1).latent_dist
+        return 0.5 * self.vae.decode(code.sample()).sample + 0.5, code.kl().mean() / code.mean[0].numel()
+
+
+class DomainStage(_OnBothDomains):
+    name = "pps-ctrl, stage 1"
+
+    def __init__(self, settings: PpsSettings, accelerator: Accelerator, out: Path) -> None:
+        super().__init__(settings, accelerator, out, None if settings.base else out.parent / AUTOENCODER)
+        self._unet = self.prepare("unet", self.pipeline.unet.train(), channels_last=False)
+
+    def step(self, step: int) -> dict[str, Tensor]:
+        def losses_of_batch() -> tuple[Tensor, dict[str, Tensor]]:
+            image, prompts = self.images(self.settings.batch_size)
+            kept = torch.rand(len(prompts), device=prompts.device) >= self.settings.prompt_dropout
+            text = self.prompts[torch.where(kept, prompts, EMPTY_PROMPT)]
+            figures = self.denoising(image, lambda latents, times: self._unet(latents, times, text).sample)
+            return figures["denoising"], figures
+
+        return self.accumulated("unet", self._unet, losses_of_batch, self.settings.accumulate)
+
+    def review(self) -> tuple[dict[str, float], Tensor]:
+        """How many of each prompt's samples are nearest, in colour, to a training image of their own domain."""
+        torch.manual_seed(0)
+        known, domains = self.images(16 * _SAMPLES)
+        figures, rows = {}, []
+        for name, prompt in (("source", SOURCE_PROMPT), ("real", REAL_PROMPT)):
+            rows.append(self.sampled(lambda *inputs: self.pipeline.unet(*inputs).sample, prompt, _SAMPLES))
+            nearest = torch.cdist(_colour(rows[-1]), _colour(known)).argmin(1)
+            figures[f"{name}_prompt_in_its_domain"] = float((domains[nearest] == prompt).float().mean())
+        return figures, torch.stack(rows)
+
+
+def _colour(images: Tensor) -> Tensor:
+    means = images.mean((2, 3))
+    return means / means.sum(1, keepdim=True)
