@@ -18,11 +18,12 @@ setup(
     description=PACKAGE.findtext("description"),
     license=PACKAGE.findtext("license"),
     packages=find_packages(include=["sim2real_ros*"]),
-    package_data={"sim2real_ros.evaluation": ["report.html"]},
+    package_data={"": ["*.html"]},
     python_requires=">=3.10",
     install_requires=[
         "av>=15",
         "embreex>=4.4",
+        "gymnasium>=1.0",
         "jinja2>=3",
         "matplotlib>=3.6",
         "mcap>=1.6",
@@ -33,6 +34,8 @@ setup(
         "pyyaml>=5.4",
         "rich>=13",
         "rosbags>=0.11",
+        "scipy>=1.8",
+        "trimesh>=4.6",
         "zstandard>=0.22",
     ],
     extras_require={
@@ -43,7 +46,7 @@ setup(
         "bench": EXPORT,
         "training": TRAINING,
         "inception": ["torch-fidelity>=0.3"],
-        "dev": [*TRAINING, *RERUN, "hypothesis", "mypy", "pytest", "ruff", "scipy", "trimesh", "types-pyyaml"],
+        "dev": [*TRAINING, *RERUN, "hypothesis", "mypy", "pytest", "ruff", "types-pyyaml"],
     },
     entry_points={"console_scripts": ["sim2real = sim2real_ros.cli:main"]},
     data_files=[

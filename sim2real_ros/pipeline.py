@@ -77,7 +77,7 @@ class Argument:
     """The kinds of source with which it can have an effect. A file's reader has the last word."""
 
 
-_WITH_DEPTH, _FOREIGN_DEPTH = ("sim", "depth", "file"), ("depth", "file")
+_SIM, _WITH_DEPTH, _FOREIGN_DEPTH = ("sim",), ("sim", "depth", "file"), ("depth", "file")
 ARGUMENTS = {
     "source": Argument(
         "sim", "sim; depth or image (your topics); a bag, dataset, folder of images, video or /dev/video*"
@@ -95,7 +95,18 @@ ARGUMENTS = {
     "depth_is_range": Argument("false", "depth is measured along each ray, not along z", _flag, _FOREIGN_DEPTH),
     "pose_axes": Argument("optical", "or body (x forward, z up)", _choice("optical", "body"), _FOREIGN_DEPTH),
     "rate": Argument("0", "frames a second; 0 is the source's own, or 30", _number, ("sim", "file")),
-    "seed": Argument("0", "which colon to simulate", int, ("sim",)),
+    "seed": Argument("0", "which colon to simulate", int, _SIM),
+    "mesh": Argument("", "your own colon, in any format that trimesh reads", _file, _SIM),
+    "mesh_units": Argument("", "mm, cm or m", _choice("", "mm", "cm", "m"), _SIM),
+    "centreline": Argument("", "the mesh's centre line, as a CSV file of x, y and z", _file, _SIM),
+    "start": Argument("", "or the tip's first pose in it: 'x y z qx qy qz qw'", str, _SIM),
+    "breathing": Argument("0", "0 to 1", _number, _SIM),
+    "peristalsis": Argument("0", "0 to 1", _number, _SIM),
+    "navigate": Argument("false", "let the reference controller drive", _flag),
+    "command_topic": Argument("", "your name for sim/cmd_vel", _ros_name),
+    "steer": Argument("false", "hold the scope still until commands come", _flag, _SIM),
+    "clock": Argument("false", "publish /clock, and follow it", _flag, _SIM),
+    "lockstep": Argument("false", "that, and wait for a command after each frame", _flag, _SIM),
     "camera": Argument("", "a preset or a calibration file, in place of the source's own camera"),
     "split": Argument("all", "or a dataset's train or test part", _choice("all", "train", "test"), ("file",)),
     "loop": Argument("true", "play a recording again and again; false ends the pipeline with it", _flag, ("file",)),
@@ -111,6 +122,7 @@ ARGUMENTS = {
     ),
 }
 _TOPICS = ("depth_topic", "image_topic", "camera_info_topic", "pose_topic")
+_ANATOMY = ("mesh", "mesh_units", "centreline", "start", "breathing", "peristalsis")
 _READER_SETTINGS = (*_TOPICS, "depth_scale", "depth_is_range", "pose_axes", "rate", "camera", "split", "whole_frame")
 
 
@@ -151,10 +163,17 @@ def describe(arguments: Mapping[str, str], python: str = "python3") -> Pipeline:
     source = arguments.get("source") or "sim"
     kind = source if source in ("sim", "depth", "image") else "file"
     given = {name: _parsed(name, text, kind) for name, text in arguments.items() if name not in ARGUMENTS or text}
+    if given.get("clock") or given.get("lockstep"):
+        if given.get("use_sim_time") is False:
+            raise InputError("with clock:=true or lockstep:=true the nodes follow /clock, so use_sim_time must be true")
+        given["use_sim_time"] = True
+    _check_driving(kind, given)
     namespace = "/" + given.get("namespace", "")
     common = ["--ros-args", "-r", f"__ns:={namespace}"]
     if "use_sim_time" in given:
         common += ["-p", f"use_sim_time:={json.dumps(given['use_sim_time'])}"]
+    if "command_topic" in given:
+        common += ["-r", f"sim/cmd_vel:={given['command_topic']}"]
     if kind != "file":
         info = "camera/camera_info" if kind == "image" else "sim/camera_info"
         for topic, argument in zip(("sim/depth", "camera/image_raw", info, "sim/pose"), _TOPICS, strict=True):
@@ -175,13 +194,29 @@ def describe(arguments: Mapping[str, str], python: str = "python3") -> Pipeline:
     return Pipeline(namespace.rstrip("/") + "/", processes, environment)
 
 
+def _check_driving(kind: str, given: Mapping[str, Any]) -> None:
+    if kind == "sim":
+        return
+    if not given.get("navigate"):
+        if "command_topic" in given:
+            raise InputError(f"with a source of {kind}, command_topic has an effect only with navigate:=true")
+    # That preset is the guess for a camera without a calibration.
+    elif given.get("camera", "colonoscope") == "colonoscope" or "command_topic" not in given:
+        raise InputError(
+            "navigate:=true drives only the simulator, unless you give both your camera's calibration (camera:=FILE) "
+            "and the topic on which your robot takes commands (command_topic:=NAME)"
+        )
+
+
 def _nodes(source: str, kind: str, given: Mapping[str, Any], python: str) -> dict[str, dict[str, Any]]:
     """Each node's parameters."""
     pick = partial(_pick, given)
     nodes: dict[str, dict[str, Any]] = {}
     held: dict[str, Any] = {"lead": "image" if kind == "image" else "depth"}
     if kind == "sim":
-        nodes["source"] = pick("rate", "seed", "camera")
+        nodes["source"] = pick("rate", "seed", "camera", *_ANATOMY, "steer", "clock", "lockstep")
+        if given.get("navigate"):
+            nodes["source"]["steer"] = True
     elif kind == "file":
         nodes["source"] = {"source": source, **pick(*_READER_SETTINGS)}
         held = _inspect(nodes["source"], python)
@@ -200,6 +235,8 @@ def _nodes(source: str, kind: str, given: Mapping[str, Any], python: str) -> dic
         nodes["translator"] = frames | poses | pick("backend", model="translator")
         nodes["depth_estimator"] = pick("backend", model="depth_model")
         nodes["evaluator"] = frames | _pick(held, "max_depth")
+    # Always given, so that no parameter file can start a robot.
+    nodes["navigator"] = {"navigate": given.get("navigate", False)}
     nodes["preview"] = frames
     if given.get("rerun"):
         nodes["viewer"] = frames | poses
@@ -245,6 +282,6 @@ def _parsed(name: str, text: str, kind: str, parse: Callable[[str], Any] | None 
         value = (parse or argument.parse)(text)
     except ValueError as error:
         raise InputError(f"{name}:={text} is not valid: {error}") from None
-    if kind not in argument.sources and value != argument.parse(argument.default):
+    if kind not in argument.sources and (not argument.default or value != argument.parse(argument.default)):
         raise InputError(f"{name} has no effect with a source of {kind}, only with {' or '.join(argument.sources)}")
     return value

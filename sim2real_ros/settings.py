@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Literal
+import math
+from typing import TYPE_CHECKING, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+if TYPE_CHECKING:
+    import numpy as np
 
 
 class Settings(BaseModel):
@@ -35,7 +39,51 @@ class ImageSettings(CameraSettings):
     """Keep all of a camera's frame, borders and any patient's name included, and not just the field of view."""
 
 
-class SimulatorSettings(CameraSettings):
+class AnatomySettings(Settings):
+    mesh: str = ""
+    """Your own colon, in any format that trimesh reads, in place of a seeded one."""
+    mesh_units: Literal["", "mm", "cm", "m"] = ""
+    """mm, cm or m: of the mesh, its centre line and its start."""
+    centreline: str = ""
+    """The mesh's centre line: a CSV file of x, y and z, from where the scope enters."""
+    start: str = ""
+    """The tip's first pose in the mesh, as "x y z qx qy qz qw"."""
+    breathing: float = Field(0.0, ge=0, le=1)
+    """How strongly the colon is squeezed with each breath, from 0 to 1."""
+    peristalsis: float = Field(0.0, ge=0, le=1)
+    """How strongly waves of contraction run along it, from 0 to 1."""
+
+    @model_validator(mode="after")
+    def _whole_mesh(self) -> AnatomySettings:
+        if self.mesh and not (self.mesh_units and (self.centreline or self.start)):
+            raise ValueError("a mesh needs mesh_units, and a centreline or a start")
+        if not self.mesh and (self.mesh_units or self.centreline or self.start):
+            raise ValueError("mesh_units, centreline and start have no effect without a mesh")
+        return self
+
+
+class ScopeSettings(Settings):
+    max_speed: float = Field(0.03, gt=0, le=0.3)
+    """Metres a second."""
+    max_turn: float = Field(math.pi / 2, gt=0, le=20)
+    """Radians a second, about each axis."""
+
+    @property
+    def most(self) -> np.ndarray:
+        """For advance, pitch, yaw and roll."""
+        import numpy as np
+
+        return np.array([self.max_speed, *[self.max_turn] * 3])
+
+
+class GuidanceSettings(Settings):
+    tip_width: float = Field(0.012, gt=0, le=0.03)
+    """Metres."""
+    least_confidence: float = Field(0.25, ge=0, le=1)
+    """A frame whose mean confidence is lower gives no target."""
+
+
+class SimulatorSettings(AnatomySettings, CameraSettings):
     seed: int = Field(0, ge=0)
     """Which colon to simulate."""
     width: int = Field(256, ge=0, le=8192)
@@ -69,3 +117,20 @@ class BagSettings(DepthSettings, PoseSettings):
 class InputSettings(BagSettings, SimulatorSettings, ImageSettings):
     split: Literal["all", "train", "test"] = "all"
     """The usual training or test sequences of C3VD or SimCol3D."""
+
+
+class WorldSettings(AnatomySettings, ScopeSettings):
+    camera: str = "colonoscope"
+    """A preset or a calibration file."""
+    width: int = Field(128, ge=16, le=2048)
+    """Of observations, whose height follows the camera's shape."""
+    rate: float = Field(10.0, ge=1, le=1000)
+    """Steps in a simulated second."""
+    seconds: float = Field(180.0, gt=0, le=3600)
+    """Simulated seconds after which an episode is cut off."""
+    translator: str = ""
+    """A bundled model's name, or a bundle's folder."""
+    depth_model: str = ""
+    """Likewise."""
+    backend: str = "auto"
+    """auto, cpu, cuda, tensorrt or torch."""

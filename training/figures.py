@@ -14,4 +14,5 @@ def psnr(image: Tensor, reference: Tensor) -> float:
 
 def correlation(a: Tensor, b: Tensor) -> float:
     """Pearson's, between each pair of maps; the mean over the batch."""
-    return float(F.cosine_similarity(*((x - x.mean((2, 3), keepdim=True)).flatten(1) for x in (a, b))).mean())
+    a, b = ((x - x.mean((2, 3), keepdim=True)).flatten(1) for x in (a, b))
+    return float(F.cosine_similarity(a, b).mean())

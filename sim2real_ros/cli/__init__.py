@@ -15,7 +15,7 @@ from sim2real_ros import __version__
 from sim2real_ros.errors import Sim2RealError
 from sim2real_ros.pipeline import ARGUMENTS
 from sim2real_ros.resources import tune_process
-from sim2real_ros.settings import InputSettings, Settings, SimulatorSettings
+from sim2real_ros.settings import InputSettings, Settings, SimulatorSettings, WorldSettings
 
 
 def _positive(text: str) -> float:
@@ -27,6 +27,12 @@ def _positive(text: str) -> float:
 def _count(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"{text} is not a whole number above zero")
+    return int(text)
+
+
+def _seed(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text} is not a whole number")
     return int(text)
 
 
@@ -43,8 +49,8 @@ def _assignment(text: str) -> tuple[str, float]:
 _ASSIGNMENTS: dict[str, Any] = {"action": "append", "default": [], "type": _assignment, "metavar": "NAME=NUMBER"}
 
 
-def _add_settings(parser: argparse.ArgumentParser, settings: type[Settings]) -> None:
-    group = parser.add_argument_group("input")
+def _add_settings(parser: argparse.ArgumentParser, settings: type[Settings], title: str = "input") -> None:
+    group = parser.add_argument_group(title)
     for name, field in settings.model_fields.items():
         kind: dict[str, Any] = {"action": "store_true"} if field.annotation is bool else {"metavar": "X"}
         group.add_argument(f"--{name.replace('_', '-')}", default=argparse.SUPPRESS, help=field.description, **kind)
@@ -109,6 +115,17 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--seconds", type=_positive, metavar="N", help="stop this long after all nodes have started")
     run.add_argument("--video", type=Path, metavar="FILE", help="write the preview topic to an .mp4 or .mkv")
     _add_offline(commands)
+
+    navigate = commands.add_parser("navigate", help="drive through simulated colons, and score the driving")
+    navigate.add_argument("--episodes", type=_count, default=10, metavar="N", help="default: 10")
+    navigate.add_argument("--seed", type=_seed, default=0, metavar="S", help="of the first colon (default: 0)")
+    navigate.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new folder")
+    navigate.add_argument(
+        "--policy",
+        action="append",
+        help="reference, true-depth, darkest, or your FILE.py:CLASS; repeat it to compare (default: those three)",
+    )
+    _add_settings(navigate, WorldSettings, "world")
 
     bench = commands.add_parser("bench", help="time the models, beside the papers' models")
     bench.add_argument("--translator", help="a bundled model's name, or a bundle's folder")

@@ -129,6 +129,10 @@ def _table(figures: dict[str, dict[str, str]]) -> Table:
             state = f"on {values['backend']}"
         elif state == "running" and "median_scaled_rmse_mm" in values:
             state = f"median-scaled RMSE {float(values['median_scaled_rmse_mm']):.1f} mm"
+        elif state == "running" and "lumen" in values:
+            state = f"lumen: {values['lumen']}"
+        elif state == "running" and "progress" in values:
+            state = f"{float(values['progress']):.0%} of the way, contacts: {values['contacts']}"
         rates = [f"{float(values[key]):.1f}" if key in values else "" for key in ("rate_hz", "age_ms")]
         table.add_row(node, *rates, *(values.get(key, "") for key in ("frames", "dropped", "refused")), Text(state))
     return table

@@ -18,7 +18,7 @@ from sim2real_ros.evaluation.evaluate import Run
 from sim2real_ros.evaluation.results import flattened
 from sim2real_ros.io.frame import Frame
 
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
 _PLOTS = {
     "median_scaled_rmse_mm": "RMSE, median-scaled, mm",
     "metric_rmse_mm": "RMSE, unscaled, mm",
@@ -40,17 +40,25 @@ _GROUPS = {
 
 
 def write_report(path: Path, source: str, runs: Sequence[Run]) -> None:
-    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-    colours = [_COLOURS[index % len(_COLOURS)] for index in range(len(runs))]
+    colours = [COLOURS[index % len(COLOURS)] for index in range(len(runs))]
     plotted = {name: title for name, title in _PLOTS.items() if any(name in row for run in runs for row in run.rows)}
-    page = environment.get_template("report.html").render(
+    render_page(
+        path,
+        Path(__file__).with_name("report.html"),
         source=source,
         runs=list(zip(runs, colours, strict=True)),
         groups=_table(runs),
         plots={title: _plot(name, runs, colours) for name, title in plotted.items()},
         picture=_picture,
     )
-    path.write_text(page, encoding="utf-8", errors="replace")
+
+
+def render_page(path: Path, template: Path, **values: Any) -> None:
+    """`template` extends page.html."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([template.parent, Path(__file__).parent]), autoescape=True
+    )
+    path.write_text(environment.get_template(template.name).render(values), encoding="utf-8", errors="replace")
 
 
 def _table(runs: Sequence[Run]) -> dict[str, dict[str, list[str]]]:
@@ -80,6 +88,10 @@ def _plot(name: str, runs: Sequence[Run], colours: Sequence[str]) -> str:
         axes.plot(x, y, color=colour, linewidth=0.9, marker="." if len(x) < 100 else None)
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     axes.grid(alpha=0.25)
+    return as_svg(figure)
+
+
+def as_svg(figure: Figure) -> str:
     figure.savefig(content := io.BytesIO(), format="svg", metadata={"Date": None})
     return _embedded("svg+xml", content.getvalue())
 

@@ -27,14 +27,14 @@ def write_results(folder: Path, source: str, runs: Sequence[Run]) -> None:
     listed = [{"name": run.name, **run.summary} for run in runs]
     metrics = {"format_version": FORMAT_VERSION, "input": source, **listed[0], "runs": listed}
     (folder / "metrics.json").write_text(json.dumps(metrics, indent=2, allow_nan=False) + "\n", encoding="utf-8")
-    columns = list({"run": None} | {column: None for run in runs for row in run.rows for column in row})
-    with (folder / "frames.csv").open("w", newline="", encoding="utf-8", errors="replace") as file:
-        writer = csv.DictWriter(file, columns)
+    write_csv(folder / "frames.csv", [{"run": run.name, **row} for run in runs for row in run.rows])
+
+
+def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    with path.open("w", newline="", encoding="utf-8", errors="replace") as file:
+        writer = csv.DictWriter(file, list({column: None for row in rows for column in row}))
         writer.writeheader()
-        for run in runs:
-            writer.writerows(
-                {key: _cell(value) for key, value in (row | {"run": run.name}).items()} for row in run.rows
-            )
+        writer.writerows({key: _cell(value) for key, value in row.items()} for row in rows)
 
 
 def _cell(value: object) -> object:

@@ -32,8 +32,9 @@ _DEPTH = {"32FC1": ("f4", 1.0), "16UC1": ("u2", 0.001), "mono16": ("u2", 0.001)}
 
 
 def stamp_of(message: Any) -> int:
-    """Nanoseconds."""
-    return int(message.header.stamp.sec) * 1_000_000_000 + int(message.header.stamp.nanosec)
+    """Nanoseconds, of a message or of a header."""
+    stamp = getattr(message, "header", message).stamp
+    return int(stamp.sec) * 1_000_000_000 + int(stamp.nanosec)
 
 
 def decode_image(message: Any) -> np.ndarray:

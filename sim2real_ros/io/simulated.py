@@ -26,11 +26,11 @@ class SimulatedReader(Reader):
         return camera.resized(width, round(width * camera.height / camera.width)).for_ros()
 
     @cached_property
-    def _simulator(self) -> Simulator:
-        return Simulator(self.settings.seed, self.simulated_camera)
+    def simulator(self) -> Simulator:
+        return Simulator(self.settings.seed, self.simulated_camera, self.settings)
 
     def entries(self, lead: Stream, others: Collection[Stream] = ()) -> Iterator[Entry]:
-        simulator, rate = self._simulator, self.rate(lead)
+        simulator, rate = self.simulator, self.rate(lead)
 
         def load(index: int, streams: Collection[Stream]) -> Frame:
             return simulator.frame(index / rate, render="image" in streams)

@@ -4,6 +4,7 @@ NODES = {
     "source": "SourceNode",
     "translator": "TranslatorNode",
     "depth_estimator": "DepthEstimatorNode",
+    "navigator": "NavigatorNode",
     "evaluator": "EvaluatorNode",
     "preview": "PreviewNode",
     "recorder": "RecorderNode",

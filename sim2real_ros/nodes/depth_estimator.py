@@ -23,7 +23,7 @@ class DepthEstimatorNode(ModelNode[EstimatorSettings, DepthEstimator]):
         self.camera = self._images.camera
         metric = self.model.metric
         self._depth = Outlet(self, "estimate/depth" if metric else "estimate/relative_depth", Image)
-        self._confidence = Outlet(self, "estimate/confidence", Image)
+        self._confidence = Outlet(self, "estimate/confidence", Image) if self.model.bundle.manifest.confidence else None
         self._info = Outlet(self, "estimate/camera_info", CameraInfo)
         self._points = Outlet(self, "estimate/points", PointCloud2) if metric else None
         self.listen(self._images.topic).also_compressed("compressed")
@@ -33,7 +33,7 @@ class DepthEstimatorNode(ModelNode[EstimatorSettings, DepthEstimator]):
         estimate = self.model(image, camera, view, **self.controls)
         self._info.publish(camera_message(camera, header))
         self._depth.publish(image_message(estimate.depth, header))
-        if estimate.confidence is not None and self._confidence.wanted:
+        if estimate.confidence is not None and self._confidence and self._confidence.wanted:
             self._confidence.publish(image_message(estimate.confidence, header))
         if self._points and self._points.wanted:
             self._points.publish(cloud_message(camera.points(estimate.depth), image, header))

@@ -99,7 +99,7 @@ def main(name: str) -> None:
     stop = StopSignal()
     tune_process()
     try:
-        with ros(sys.argv, publishes_frames=name not in ("evaluator", "recorder", "viewer")):
+        with ros(sys.argv, publishes_frames=name not in ("navigator", "evaluator", "recorder", "viewer")):
             from rclpy.executors import SingleThreadedExecutor
             from rclpy.parameter import Parameter
 

@@ -12,11 +12,13 @@ from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
 from sim2real_ros.errors import InputError
-from sim2real_ros.io.frame import CAMERA_FRAME
+from sim2real_ros.io.frame import CAMERA_FRAME, Frame
 from sim2real_ros.io.inputs import open_input
-from sim2real_ros.io.reader import Entry, Stream
+from sim2real_ros.io.reader import Entry
+from sim2real_ros.io.simulated import SimulatedReader
 from sim2real_ros.nodes.base import PipelineNode
 from sim2real_ros.nodes.outlets import Outlet, PoseOutlet, camera_message, image_message
+from sim2real_ros.nodes.steering import Steering, SteeringSettings
 from sim2real_ros.settings import InputSettings
 
 _SETTLE_SECONDS = 0.7
@@ -27,7 +29,7 @@ _DRAIN_SECONDS = 2.2
 """For the last frame to pass through and show in every node's diagnostics."""
 
 
-class SourceSettings(InputSettings):
+class SourceSettings(InputSettings, SteeringSettings):
     source: str = "sim"
     """sim, a bag, a dataset, a folder of images, a video or /dev/video*."""
     loop: bool = True
@@ -53,7 +55,14 @@ class SourceNode(PipelineNode[SourceSettings]):
         self._entries, self._served = self._lap(), False
         self._start = None if self.settings.wait_for else 0.0
         self._patience = math.inf
-        self._timer = self.create_timer(0.001 if self._reader.live else 1 / self._reader.rate(self._lead), self._tick)
+        self._steering, rate = None, self._reader.rate(self._lead)
+        if isinstance(self._reader, SimulatedReader):
+            self._steering = Steering(self, self._reader.simulator, self.settings, rate)
+        elif idle := self.settings.model_dump(include=set(SteeringSettings.model_fields), exclude_defaults=True):
+            raise InputError(f"{', '.join(idle)} has no effect on {self._reader.description}")
+        # A node that makes the clock cannot wait for it.
+        timer = self.every if self.settings.clock or self.settings.lockstep else self.create_timer
+        self._timer = timer(0.001 if self._reader.live or self.settings.lockstep else 1 / rate, self._tick)
 
     def _lap(self) -> Iterator[Entry]:
         return self._reader.entries(self._lead, ["image"] if self._render else [])
@@ -61,9 +70,16 @@ class SourceNode(PipelineNode[SourceSettings]):
     def _tick(self) -> None:
         if self._start is None:
             self._await_listeners()
-        elif time.monotonic() >= self._start and (entry := next(self._entries, None) or self._at_end()):
+        elif time.monotonic() >= self._start:
             with self.skipping_bad_frames():
-                self._publish(entry)
+                self._publish_next(bool(self._render and self._render.wanted))
+
+    def _publish_next(self, render: bool) -> None:
+        if self._steering:
+            if found := self._steering.advance(render):
+                self._publish(*found)
+        elif entry := next(self._entries, None) or self._at_end():
+            self._publish(entry.load([self._lead, "image"] if render else [self._lead]))
 
     def _await_listeners(self) -> None:
         now, wanted = time.monotonic(), Counter(map(self.resolve_topic_name, self.settings.wait_for.split()))
@@ -82,13 +98,11 @@ class SourceNode(PipelineNode[SourceSettings]):
         self.every(_DRAIN_SECONDS, lambda: setattr(self, "done", True))
         return None
 
-    def _publish(self, entry: Entry) -> None:
-        streams: list[Stream] = [self._lead, "image"] if self._render and self._render.wanted else [self._lead]
-        loaded = entry.load(streams)
+    def _publish(self, loaded: Frame, stamp: Any = None) -> None:
         frame = self._framing(loaded)
         pixels = frame.depth if self._lead == "depth" else frame.image
         assert pixels is not None
-        header = Header(stamp=self.get_clock().now().to_msg(), frame_id=CAMERA_FRAME)
+        header = Header(stamp=stamp or self.get_clock().now().to_msg(), frame_id=CAMERA_FRAME)
         # The frame goes last, so that what belongs with it is there when it arrives.
         info = camera_message(loaded.camera if self._lead == "depth" else frame.camera, header)
         self._info.publish(info)
@@ -104,3 +118,6 @@ class SourceNode(PipelineNode[SourceSettings]):
         if self.get_parameter("use_sim_time").value and not self.count_publishers("/clock"):
             return "use_sim_time is true, but nobody publishes /clock"
         return ""
+
+    def figures(self) -> dict[str, object]:
+        return self._steering.figures() if self._steering else {}

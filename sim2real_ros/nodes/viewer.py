@@ -10,6 +10,7 @@ from pydantic import Field
 from std_msgs.msg import Header
 
 from sim2real_ros.io.frame import Frame
+from sim2real_ros.io.messages import stamp_of
 from sim2real_ros.nodes.inputs import PoseInput
 from sim2real_ros.nodes.watcher import WatcherNode, WatcherSettings
 from sim2real_ros.rerun_view import RerunView
@@ -38,8 +39,7 @@ class ViewerNode(WatcherNode[ViewerSettings]):
 
     def show(self, frame: Frame, metric: bool, header: Header) -> None:
         self._due = time.monotonic() + 0.9 / self.settings.max_rate
-        stamp = header.stamp.sec * 1_000_000_000 + header.stamp.nanosec
-        self._view.show(replace(frame, pose=self._poses.at(stamp)), metric)
+        self._view.show(replace(frame, pose=self._poses.at(stamp_of(header))), metric)
 
     def destroy_node(self) -> None:
         self._view.close()

@@ -20,6 +20,7 @@ from sim2real_ros.io.outputs import check_output_name, open_output
 from sim2real_ros.io.pairs import Contents
 from sim2real_ros.io.reader import Reader, Stream
 from sim2real_ros.offline.stream import Item, Skips, numbered, processed
+from sim2real_ros.settings import InputSettings
 
 PART_FRAMES = 32
 _PRIMING_FRAMES = 8
@@ -107,7 +108,7 @@ class _Parts:
         self._claim = self._folder / "job.json"
         if not self._claim.exists() and not any(self._folder.glob("[!.j]*")):
             write_whole(self._claim, identity.encode())
-        if not self._claim.exists() or self._claim.read_text(encoding="utf-8") != identity:
+        if not self._claim.exists() or _with_defaults(self._claim.read_bytes()) != json.loads(identity):
             raise InputError(f"{self._folder} is another job's unfinished work; run that again, or remove it")
         self._rank = rank
         for stale in self._folder.glob(f"rank-{rank}-of-*"):
@@ -151,3 +152,10 @@ class _Parts:
                     raise skips.nothing_usable(self._job.reader.name)
         shutil.rmtree(self._folder)
         return Outcome(total, skips)
+
+
+def _with_defaults(claim: bytes) -> dict[str, object] | None:
+    """A job from an earlier release lacks the settings that came since."""
+    with contextlib.suppress(ValueError, TypeError):
+        return InputSettings().model_dump() | json.loads(claim)
+    return None

@@ -37,6 +37,24 @@ class Centreline:
             if _keeps_apart(line):
                 return line
 
+    @classmethod
+    def through(cls, points: np.ndarray) -> Centreline:
+        """Along a traced line, with its jitter smoothed away."""
+        points = _evenly(smoothed(_evenly(points), 0.003 / STEP))
+        tangents = np.gradient(points, axis=0)
+        tangents /= np.linalg.norm(tangents, axis=1, keepdims=True)
+        frames, across = np.empty((len(points), 3, 3)), np.eye(3)[np.abs(tangents[0]).argmin()]
+        for frame, tangent in zip(frames, tangents, strict=True):
+            across = across - tangent * (across @ tangent)
+            across /= np.linalg.norm(across)
+            frame[:] = np.stack([across, np.cross(tangent, across), tangent], axis=1)
+        return cls(points, frames, np.linalg.norm(np.gradient(tangents, STEP, axis=0), axis=1))
+
+
+def _evenly(points: np.ndarray) -> np.ndarray:
+    along = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=1))])
+    return np.stack([np.interp(np.arange(0, along[-1], STEP), along, axis) for axis in points.T], axis=1)
+
 
 def _turn_rates(rng: np.random.Generator, count: int) -> np.ndarray:
     """Radians a metre about the frame's x and y axes."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from embreex.mesh_construction import TriangleMesh
@@ -15,6 +16,15 @@ _TISSUE = np.array([205, 125, 105], dtype=np.float32)
 
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.einsum("...i,...i->...", a, b)
+
+
+class Trace(NamedTuple):
+    """Where each ray meets the mesh: how far along it, and where in which triangle."""
+
+    distance: np.ndarray
+    faces: np.ndarray
+    u: np.ndarray
+    v: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -48,11 +58,9 @@ class RayCaster:
         bulges = [_dot(corners[i] - corners[j], normals[i] - normals[j]) / 2 for i, j in ((0, 1), (0, 2), (1, 2))]
         self._patches = np.column_stack([_unit(areas), *(bulge * smooth for bulge in bulges)])
 
-    def cast(self, camera: Camera, pose: np.ndarray) -> Hits:
-        """`pose` is camera-to-world."""
-        pose = pose.astype(np.float32)
-        directions = camera.rays.reshape(-1, 3) @ np.ascontiguousarray(pose[:3, :3].T)
-        found = self._scene.run(np.tile(pose[:3, 3], (len(directions), 1)), directions, output=1)
+    def trace(self, origin: np.ndarray, directions: np.ndarray) -> Trace:
+        """`directions` are Nx3 float32 unit vectors."""
+        found = self._scene.run(np.tile(origin.astype(np.float32), (len(directions), 1)), directions, output=1)
         faces, u, v = found["primID"], found["u"], found["v"]
         patches = self._patches.take(faces, axis=0)
         rise = (1 - u - v) * (u * patches[:, 3] + v * patches[:, 4]) + u * v * patches[:, 5]
@@ -60,6 +68,12 @@ class RayCaster:
         # The constant bounds the correction for rays that graze a face.
         distance = found["tfar"] + rise * slope / (slope * slope + 0.01)
         distance[faces < 0] = np.inf
+        return Trace(distance, faces, u, v)
+
+    def cast(self, camera: Camera, pose: np.ndarray) -> Hits:
+        """`pose` is camera-to-world."""
+        directions = camera.rays.reshape(-1, 3) @ np.ascontiguousarray(pose[:3, :3].T, dtype=np.float32)
+        distance, faces, u, v = self.trace(pose[:3, 3], directions)
         depth = distance.reshape(camera.covered.shape) * camera.rays[..., 2]
         depth[~camera.covered] = np.nan
         return Hits(depth, distance, directions, faces, u, v)

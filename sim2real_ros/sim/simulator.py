@@ -1,23 +1,39 @@
-"""A colon, a camera and a moving scope, as a source of frames."""
+"""A colon, a camera and a scope on its own course, as a source of frames."""
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from sim2real_ros.camera import Camera
+from sim2real_ros.errors import InputError
 from sim2real_ros.io.frame import Frame
+from sim2real_ros.settings import AnatomySettings
+from sim2real_ros.sim.anatomy import Anatomy
 from sim2real_ros.sim.colon import Colon
-from sim2real_ros.sim.raycast import RayCaster
+from sim2real_ros.sim.moving import Wall
 from sim2real_ros.sim.scope import Examination
 
 
 class Simulator:
-    def __init__(self, seed: int = 0, camera: Camera | None = None) -> None:
+    def __init__(self, seed: int = 0, camera: Camera | None = None, anatomy: AnatomySettings | None = None) -> None:
+        settings, self._seed = anatomy or AnatomySettings(), seed
         self.camera = camera or Camera.preset("colonoscope")
-        self.colon = Colon.generate(seed)
-        self._caster = RayCaster(self.colon.vertices, self.colon.faces)
-        self._examination = Examination(self.colon, seed)
+        self.anatomy = Anatomy.of(settings, seed)
+        self.wall = Wall(self.anatomy, settings.breathing, settings.peristalsis)
+
+    @property
+    def colon(self) -> Colon:
+        if self.anatomy.colon is None:
+            raise InputError("without `centreline` the scope has no course of its own; give one, or steer it")
+        return self.anatomy.colon
+
+    @cached_property
+    def examination(self) -> Examination:
+        return Examination(self.colon, self._seed)
 
     def frame(self, seconds: float, render: bool = True) -> Frame:
         """The view at a time in the examination: depth, pose and, with `render`, a plain image."""
-        pose = self._examination.pose(seconds)
-        hits = self._caster.cast(self.camera, pose)
-        return Frame(self.camera, hits.depth, self._caster.render(hits) if render else None, pose)
+        pose = self.examination.pose(seconds)
+        wall = self.wall.at(seconds, pose[:3, 3])
+        hits = wall.cast(self.camera, pose)
+        return Frame(self.camera, hits.depth, wall.render(hits) if render else None, pose)

@@ -16,9 +16,9 @@ from sim2real_ros.pipeline import describe
 @pytest.mark.parametrize(
     ("source", "nodes"),
     [
-        ("sim", "source translator depth_estimator evaluator preview"),
-        ("depth", "translator depth_estimator evaluator preview"),
-        ("image", "depth_estimator preview"),
+        ("sim", "source translator depth_estimator evaluator navigator preview"),
+        ("depth", "translator depth_estimator evaluator navigator preview"),
+        ("image", "depth_estimator navigator preview"),
     ],
 )
 def test_each_source_starts_its_nodes(source, nodes):
@@ -36,6 +36,12 @@ def test_each_source_starts_its_nodes(source, nodes):
         ({"source": "depth", "depth_topic": "a b"}, "ROS name"),
         ({"namespace": "my scope"}, "ROS name"),
         ({"params_file": "absent.yaml"}, "no such file"),
+        ({"source": "image", "navigate": "true"}, "only the simulator"),
+        ({"source": "image", "navigate": "true", "camera": "c3vd"}, "command_topic"),
+        ({"source": "depth", "navigate": "true", "camera": "colonoscope", "command_topic": "robot"}, "calibration"),
+        ({"source": "image", "command_topic": "robot"}, "only with navigate"),
+        ({"source": "depth", "lockstep": "true"}, "no effect"),
+        ({"source": "depth", "mesh": __file__}, "no effect"),
         ({"discovery": "everywhere"}, "localhost or environment"),
     ],
 )
@@ -75,3 +81,13 @@ def test_a_video_keeps_real_time_and_is_never_overwritten(tmp_path, capsys):
 def test_doctor(capsys):
     assert main(["doctor"]) == 0
     assert "runs, as cpu" in capsys.readouterr().out
+
+
+def test_a_robot_is_driven_only_when_it_is_named():
+    def navigator(**arguments):
+        return next(p.arguments for p in describe(arguments).processes if p.executable == "navigator")
+
+    assert navigator()[1] == '{"navigate": false}'
+    arguments = navigator(source="image", navigate="true", camera="c3vd", command_topic="/robot/twist")
+    assert arguments[1] == '{"navigate": true}'
+    assert "sim/cmd_vel:=/robot/twist" in arguments

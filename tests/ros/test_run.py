@@ -34,7 +34,7 @@ def test_ctrl_c_ends_every_node_cleanly(peer):
     nodes = children(process)
     os.killpg(process.pid, signal.SIGINT)
     assert process.wait(15) == 0
-    assert len(nodes) == 5
+    assert len(nodes) == 6
     assert not any(Path("/proc", node).exists() for node in nodes)
 
 

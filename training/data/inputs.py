@@ -19,6 +19,7 @@ from sim2real_ros.io.inputs import open_input
 from sim2real_ros.io.reader import Entry, Reader, Stream
 from sim2real_ros.io.simulated import SimulatedReader
 from sim2real_ros.offline.stream import Skips, numbered, processed
+from sim2real_ros.settings import AnatomySettings
 from training.data.views import VIEWS_A_COLON, View, views_of_colon
 
 log = logging.getLogger(__name__)
@@ -49,7 +50,9 @@ def open_data(name: str, options: Sequence[str] = (), size: int = 256, pool: int
         raise InputError(f"write the options of {name} as name=value, not {odd[0]!r}")
     given = dict(option.replace(":=", "=", 1).split("=", 1) for option in options)
     if name == "sim":
-        return _ManyColons(name, open_input(name, **{"width": size, "seed": pool} | given).settings)
+        reader = open_input(name, **{"width": size, "seed": pool} | given)
+        own_anatomy = given.keys() & AnatomySettings.model_fields.keys()
+        return reader if own_anatomy else _ManyColons(name, reader.settings)
     return open_input(name, **given)
 
 

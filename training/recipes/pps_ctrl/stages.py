@@ -100,7 +100,9 @@ class AutoencoderStage(_OnBothDomains):
         again, divergence = self._through(image)
         error = again - image
         figures = {"l1": error.abs().mean(), "edges": losses.gradient_loss(error, torch.ones_like(error), (1,))}
-        self.descend("vae", figures["l1"] + figures["edges"] + 1e-4 * divergence)
+        # Hue is a small part of the error, but it is what parts the domains.
+        figures["hue"] = (error - error.mean(1, keepdim=True)).abs().mean()
+        self.descend("vae", figures["l1"] + figures["edges"] + 2 * figures["hue"] + 1e-4 * divergence)
         return figures | {"spread": again.std((2, 3)).mean() / image.std((2, 3)).mean()}
 
     def review(self) -> tuple[dict[str, float], Tensor]:

@@ -1,0 +1,115 @@
+"""From one depth map to where the tip should go, and how near the wall is."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from sim2real_ros.camera import Camera
+from sim2real_ros.settings import GuidanceSettings
+
+State = Literal["ok", "lost", "unsure", "stale"]
+
+RANGE = 0.2
+_POINTS, _HEADINGS = 32, 19
+_STOPS = np.array([0.003, 0.006, 0.01, 0.014, 0.019, 0.025, 0.032, 0.04, 0.05], np.float32)
+"""Metres from the tip at which a path's room is measured."""
+_BENDS = (0, 0, 2, 2, 1, 1, 1, 1, 1)
+"""By how many headings a path may swerve after each stop. It runs straight at first, so that it has one heading."""
+_COMFORT, _SOFTNESS, _LURE = 0.004, 0.04, 0.5
+_SQUEEZE = 0.7
+"""Estimated depth is unsure of scale, so a gap counts as open down to this share of the tip's width."""
+_LEAST_WAY, _FARTHEST_TARGET = 0.005, 0.04
+_LEAST_LUMEN = 0.015
+"""Metres. A view with nothing deeper shows only wall, however far one could slide along it."""
+
+
+@dataclass(frozen=True)
+class Guidance:
+    state: State
+    target: np.ndarray | None = None
+    """Where the tip should head, as far off as the way is free: metres in the optical frame. Only when `ok`."""
+    clearance: float = math.nan
+    """Metres from the tip's surface to the nearest wall in view."""
+
+
+def guide(
+    depth: np.ndarray, camera: Camera, confidence: np.ndarray | None = None, settings: GuidanceSettings | None = None
+) -> Guidance:
+    """`depth` is HxW z-depth in metres, NaN where unknown."""
+    settings = settings or GuidanceSettings()
+    radius, known = settings.tip_width / 2, depth > 0
+    if np.count_nonzero(known) < 0.05 * known.size:
+        return Guidance("unsure")
+    if confidence is not None and not cv2.mean(confidence, known.view(np.uint8))[0] >= settings.least_confidence:
+        return Guidance("unsure")
+    # An endoscope's picture may be a small part of its frame.
+    left, top, width, height = box = cv2.boundingRect(known.view(np.uint8))
+    if min(width, height) < 2:
+        return Guidance("unsure")
+    view, depth = camera.resized(*depth.shape[::-1]).cropped(*box), depth[top : top + height, left : left + width]
+    points, (headings, reach) = _wall(depth, view), _sampled(depth, view, _HEADINGS)
+    if not (len(points) and (reach > 0).any()):
+        return Guidance("unsure")
+    clearance = max(0.0, float(np.nanmin(_sampled(depth, view, _POINTS)[1])) - radius)
+
+    scores = _best_paths(_room(points, headings) - _SQUEEZE * radius, reach)
+    # Blending near-equals gives a heading between the grid's, but never one between two openings.
+    near_best = headings @ headings[scores.argmax()] > math.cos(0.35)
+    heading = (np.exp((scores - scores.max()) / _SOFTNESS) * near_best) @ headings
+    heading /= np.linalg.norm(heading)
+
+    way = min(_free_way(points, heading, _SQUEEZE * radius), _FARTHEST_TARGET)
+    if way < _LEAST_WAY or np.count_nonzero(reach * headings[:, 2] > _LEAST_LUMEN) < 2:
+        return Guidance("lost", None, clearance)
+    return Guidance("ok", heading * way, clearance)
+
+
+def _best_paths(spare: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """For each first heading, the worth of the best path: room to spare at each stop, and a long view at its end."""
+    passable = (spare > 0) & (reach[:, None] > _STOPS)
+    comfort = 1 - np.exp(-np.maximum(spare, 0) / np.float32(_COMFORT))
+    view = _LURE * np.log(np.fmax(reach, _STOPS[0]) / _STOPS[0])
+    worth = view
+    for stop, bend in reversed(list(enumerate(_BENDS))):
+        if bend:
+            brush = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * bend + 1,) * 2)
+            worth = cv2.dilate(worth.reshape(_HEADINGS, -1), brush).ravel()
+        worth = np.where(passable[:, stop], comfort[:, stop] + worth, 0.5 * view)
+    return np.where(reach > 0, worth, -np.inf)
+
+
+def _sampled(depth: np.ndarray, camera: Camera, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rays on a grid, and the range along each, which is NaN where unknown."""
+    small = camera.resized(side, side)
+    z = cv2.resize(depth, (side, side), interpolation=cv2.INTER_NEAREST_EXACT)
+    with np.errstate(invalid="ignore"):
+        distance = np.where(small.covered & (z > 0), np.minimum(z / small.rays[..., 2], RANGE), np.float32(np.nan))
+    return small.rays.reshape(-1, 3), distance.ravel()
+
+
+def _wall(depth: np.ndarray, camera: Camera) -> np.ndarray:
+    """Points on the wall. Where it leaves the view, it is taken to go on beside the tip."""
+    rays, distance = _sampled(depth, camera, _POINTS)
+    points, known = rays * distance[:, None], ~np.isnan(distance)
+    inner = cv2.erode(known.view(np.uint8).reshape(_POINTS, -1), np.ones((3, 3), np.uint8), borderValue=0).ravel()
+    rim = points[known & (inner == 0)]
+    return np.concatenate([points[known], *(rim * np.array([1, 1, back], np.float32) for back in (0.5, 0))])
+
+
+def _room(points: np.ndarray, headings: np.ndarray) -> np.ndarray:
+    """The distance to the wall from each stop along each heading."""
+    along, squares = headings @ points.T, np.einsum("ij,ij->i", points, points)
+    return np.sqrt(np.maximum([(squares - 2 * stop * along).min(1) + stop * stop for stop in _STOPS], 0)).T
+
+
+def _free_way(points: np.ndarray, heading: np.ndarray, radius: float) -> float:
+    """How far a ball can go along `heading` before it meets the wall ahead."""
+    along = points @ heading
+    aside = np.einsum("ij,ij->i", points, points) - along * along
+    ahead = (aside < radius * radius) & (along > 0.5 * radius)
+    return float((along[ahead] - np.sqrt(radius * radius - aside[ahead])).min(initial=math.inf))

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+import trimesh
+
+from sim2real_ros import Camera
+from sim2real_ros.errors import InputError
+from sim2real_ros.io.inputs import open_input
+from sim2real_ros.settings import AnatomySettings
+from sim2real_ros.sim import Simulator, anatomy
+from sim2real_ros.sim.raycast import RayCaster
+
+from ..tubes import write_tube
+
+
+@pytest.mark.parametrize(("name", "units", "scale"), [("a.stl", "mm", 1000), ("b.OBJ", "cm", 100), ("c.glb", "m", 1)])
+def test_a_coarse_ball_comes_out_smooth_and_its_own_size(name, units, scale, tmp_path):
+    trimesh.creation.icosphere(3, 0.04 * scale).export(tmp_path / name, name[-3:].lower())
+    world = Simulator(0, None, AnatomySettings(mesh=str(tmp_path / name), mesh_units=units, start="0 0 0 0 0 0 1"))
+    distance = world.anatomy.caster.cast(world.camera, world.anatomy.start).distance
+    assert distance.mean() == pytest.approx(0.04, rel=0.015)
+    coarse = trimesh.creation.icosphere(3, 0.04)
+    faceted = RayCaster(coarse.vertices, coarse.faces, smooth=False).cast(world.camera, np.eye(4)).distance
+    bends = [np.abs(np.diff(x.reshape(256, 256), 2)).max() for x in (distance, faceted)]
+    assert bends[0] < 0.3 * bends[1]
+    with pytest.raises(InputError, match="centreline"):
+        world.frame(0)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,y,z\n1.5,2,3\n4,5,-6e0\n",
+        '\ufeff"X (mm)","Y (mm)","Z (mm)"\r\n"1.5","2","3"\r\n"4","5","-6"\r\n,,\r\n',
+        "# traced\n1.5 2  3\n\n4\t5\t-6",
+        "x;y;z\r1.5; 2; 3;\r4; 5; -6;\r",
+    ],
+)
+def test_a_centre_line_reads_as_people_save_it(text, tmp_path):
+    (tmp_path / "line.csv").write_bytes(text.encode())
+    assert anatomy.read_centreline(tmp_path / "line.csv").tolist() == [[1.5, 2, 3], [4, 5, -6]]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"1,5;2,0;3,0\n4,0;5,0;6,0", "decimal points"),
+        ("x,y,z\n1,2,3\n4,5,6".encode("utf-16"), "UTF-8"),
+        (b"z,y,x\n1,2,3\n4,5,6", "order"),
+        (b"1,2,3\n4,5,nan", "line 2"),
+        (b"x,y,z\n", "two rows"),
+        (b"0,0,0\n0,0,0.2", "mesh's units"),
+        (b"50,0,0\n50,0,200", "outside the mesh"),
+    ],
+)
+def test_a_bad_centre_line_is_refused_with_its_cause(content, cause, tmp_path):
+    tube = write_tube(tmp_path)
+    (tmp_path / "line.csv").write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        Simulator(0, None, AnatomySettings(**tube))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"mesh_units": "m"}, "check mesh_units"),
+        ({"mesh_units": ""}, "needs mesh_units"),
+        ({"mesh": __file__}, "cannot read"),
+        ({"mesh": "gone.stl"}, "no such mesh"),
+        ({"start": "12 0 50 0 0 0 1"}, "within 6 mm"),
+        ({"start": "0 0 50"}, "qx qy qz qw"),
+    ],
+)
+def test_a_bad_mesh_is_refused_with_its_cause(change, cause, tmp_path):
+    with pytest.raises(InputError, match=cause):
+        open_input("sim", **write_tube(tmp_path) | change).entries("depth")
+
+
+@pytest.mark.parametrize("limit", ["MAX_MESH_BYTES", "MAX_FACES", "MAX_LINE_BYTES"])
+def test_an_oversized_file_is_refused(limit, tmp_path, monkeypatch):
+    monkeypatch.setattr(anatomy, limit, 10)
+    with pytest.raises(InputError, match=r"larger than|triangles"):
+        Simulator(0, None, AnatomySettings(**write_tube(tmp_path)))
+
+
+def test_an_examination_of_the_ct_colon_stays_inside(data):
+    files = {"mesh": str(data / "ct_colon/colon_mm.ply"), "centreline": str(data / "ct_colon/centreline_mm.csv")}
+    world = Simulator(0, Camera.preset("colonoscope").resized(32, 32), AnatomySettings(**files, mesh_units="mm"))
+    assert 2.25 < world.colon.centreline.length < 2.39
+    assert all(np.isfinite(world.frame(seconds).depth).mean() > 0.9 for seconds in range(0, 300, 5))
