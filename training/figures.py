@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from statistics import fmean
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from sim2real_ros.evaluation.metrics import score_depth
 
 
 def psnr(image: Tensor, reference: Tensor) -> float:
@@ -16,3 +20,10 @@ def correlation(a: Tensor, b: Tensor) -> float:
     """Pearson's, between each pair of maps; the mean over the batch."""
     a, b = ((x - x.mean((2, 3), keepdim=True)).flatten(1) for x in (a, b))
     return float(F.cosine_similarity(a, b).mean())
+
+
+def depth_rmse(estimate: Tensor, truth: Tensor, max_depth: float) -> tuple[float, float]:
+    """Median-scaled and unscaled, in mm; the means over the batch."""
+    pairs = zip(estimate[:, 0].cpu().numpy(), truth[:, 0].cpu().numpy(), strict=True)
+    scores = [score for pair in pairs if (score := score_depth(*pair, max_depth))]
+    return fmean(score.median_scaled.rmse_mm for score in scores), fmean(score.metric.rmse_mm for score in scores)

@@ -24,8 +24,8 @@ _COMFORT, _SOFTNESS, _LURE = 0.004, 0.04, 0.5
 _SQUEEZE = 0.7
 """Estimated depth is unsure of scale, so a gap counts as open down to this share of the tip's width."""
 _LEAST_WAY, _FARTHEST_TARGET = 0.005, 0.04
-_LEAST_LUMEN = 0.015
-"""Metres. A view with nothing deeper shows only wall, however far one could slide along it."""
+_LEAST_LUMEN = 0.012
+"""Metres. If no path gets that deep, there is only wall ahead, however far the tip could slide along it."""
 
 
 @dataclass(frozen=True)
@@ -57,30 +57,42 @@ def guide(
         return Guidance("unsure")
     clearance = max(0.0, float(np.nanmin(_sampled(depth, view, _POINTS)[1])) - radius)
 
-    scores = _best_paths(_room(points, headings) - _SQUEEZE * radius, reach)
+    spare = _room(points, headings) - _SQUEEZE * radius
+    passable = (spare > 0) & (reach[:, None] > _STOPS)
+    scores = _best_paths(spare, passable, reach)
     # Blending near-equals gives a heading between the grid's, but never one between two openings.
     near_best = headings @ headings[scores.argmax()] > math.cos(0.35)
     heading = (np.exp((scores - scores.max()) / _SOFTNESS) * near_best) @ headings
     heading /= np.linalg.norm(heading)
 
     way = min(_free_way(points, heading, _SQUEEZE * radius), _FARTHEST_TARGET)
-    if way < _LEAST_WAY or np.count_nonzero(reach * headings[:, 2] > _LEAST_LUMEN) < 2:
+    if way < _LEAST_WAY or _deepest_stop(passable, headings) < _LEAST_LUMEN:
         return Guidance("lost", None, clearance)
     return Guidance("ok", heading * way, clearance)
 
 
-def _best_paths(spare: np.ndarray, reach: np.ndarray) -> np.ndarray:
+def _best_paths(spare: np.ndarray, passable: np.ndarray, reach: np.ndarray) -> np.ndarray:
     """For each first heading, the worth of the best path: room to spare at each stop, and a long view at its end."""
-    passable = (spare > 0) & (reach[:, None] > _STOPS)
     comfort = 1 - np.exp(-np.maximum(spare, 0) / np.float32(_COMFORT))
     view = _LURE * np.log(np.fmax(reach, _STOPS[0]) / _STOPS[0])
     worth = view
     for stop, bend in reversed(list(enumerate(_BENDS))):
-        if bend:
-            brush = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * bend + 1,) * 2)
-            worth = cv2.dilate(worth.reshape(_HEADINGS, -1), brush).ravel()
-        worth = np.where(passable[:, stop], comfort[:, stop] + worth, 0.5 * view)
+        worth = np.where(passable[:, stop], comfort[:, stop] + _best_nearby(worth, bend), 0.5 * view)
     return np.where(reach > 0, worth, -np.inf)
+
+
+def _deepest_stop(passable: np.ndarray, headings: np.ndarray) -> float:
+    reached, deepest = np.ones(len(headings), np.float32), 0.0
+    for stop, bend in enumerate(_BENDS):
+        reached = reached * passable[:, stop]
+        deepest = max(deepest, float((reached * headings[:, 2]).max() * _STOPS[stop]))
+        reached = _best_nearby(reached, bend)
+    return deepest
+
+
+def _best_nearby(values: np.ndarray, bend: int) -> np.ndarray:
+    brush = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * bend + 1,) * 2)
+    return cv2.dilate(values.reshape(_HEADINGS, -1), brush).ravel()
 
 
 def _sampled(depth: np.ndarray, camera: Camera, side: int) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torch import Tensor, nn
 
-from sim2real_ros.networks.pictures import from_bytes, to_picture
+from sim2real_ros.networks.pictures import from_bytes, to_picture, without_borders
 from sim2real_ros.networks.resnet_generator import ResnetGenerator
 
 _NEAREST = 0.001
@@ -32,7 +32,7 @@ class DepthToImage(_Generator):
 
 class ImageToDepth(_Generator):
     def forward(self, image: Tensor, rays: Tensor) -> tuple[Tensor]:
-        return (decode_depth(self.generator(2 * from_bytes(image) - 1), self.max_depth),)
+        return (decode_depth(self.generator(2 * without_borders(from_bytes(image)) - 1), self.max_depth),)
 
 
 class ImageToImage(_Generator):

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+
+_BLACK = 0.04
 
 
 def from_bytes(image: Tensor) -> Tensor:
@@ -21,3 +24,18 @@ def standardised(image: Tensor) -> Tensor:
     # Plain numbers, since a CUDA graph cannot record the upload of a tensor.
     statistics = zip(image.split(1, dim=1), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225), strict=True)
     return torch.cat([(channel - mean) / deviation for channel, mean, deviation in statistics], dim=1)
+
+
+def without_borders(image: Tensor) -> Tensor:
+    """Continues the picture into a black border, for a network that learned from frames cut to their field of view.
+
+    A dark lumen is spared where it lies within the largest ellipse that the frame holds.
+    """
+    y, x = (torch.linspace(-1, 1, side, device=image.device) for side in image.shape[-2:])
+    black = (image.amax(1, keepdim=True) < _BLACK) & (x * x + (y * y)[:, None] > 0.8)
+    # The rim is a blend of picture and border.
+    known = 1 - F.max_pool2d(black.float(), 5, 1, 2)
+    spread = torch.cat([image * known, known], dim=1)
+    for _ in range(3):
+        spread = F.avg_pool2d(spread, 2 * (reach := image.shape[-1] // 12) + 1, 1, reach)
+    return torch.lerp(spread[:, :3] / (spread[:, 3:] + 1e-9), image, known)

@@ -33,9 +33,14 @@ def test_the_target_is_the_opening_that_the_tip_fits():
     depth = wall_with_holes(0.02, (0.012, 0.004, 0.009, 0.06), (-0.01, 0, 0.003, 0.15))
     wide, thin = (guide(depth, CAMERA, settings=GuidanceSettings(tip_width=width)) for width in (0.012, 0.002))
     assert np.arctan2(wide.target[1], wide.target[0]) == pytest.approx(np.arctan2(0.004, 0.012), abs=0.15)
-    assert thin.target[0] < 0
     assert wide.clearance == pytest.approx(0.02 - 0.006, abs=2e-4)
     assert thin.clearance == pytest.approx(0.02 - 0.001, abs=2e-4)
+
+
+def test_a_thin_tip_may_take_a_gap_that_a_wide_one_may_not():
+    depth = wall_with_holes(0.01, (0, 0, 0.003, 0.1))
+    states = [guide(depth, CAMERA, settings=GuidanceSettings(tip_width=width)).state for width in (0.012, 0.004)]
+    assert states == ["lost", "ok"]
 
 
 def test_a_picture_in_part_of_the_frame_gives_the_same_target():

@@ -19,16 +19,20 @@ from sim2real_ros.io.inputs import open_input
 from sim2real_ros.io.reader import Entry, Reader, Stream
 from sim2real_ros.io.simulated import SimulatedReader
 from sim2real_ros.offline.stream import Skips, numbered, processed
-from sim2real_ros.settings import AnatomySettings
+from sim2real_ros.settings import AnatomySettings, InputSettings
 from training.data.views import VIEWS_A_COLON, View, views_of_colon
 
 log = logging.getLogger(__name__)
 
-_WALL_SHARE = 0.35
+WALL_SHARE = 0.35
 
 
 class _ManyColons(SimulatedReader):
     """Random views of ever new colons, since one examination's frames are too much alike to learn from."""
+
+    def __init__(self, settings: InputSettings, wall_share: float) -> None:
+        super().__init__("sim", settings)
+        self._wall_share = wall_share
 
     def entries(self, lead: Stream, others: Collection[Stream] = ()) -> Iterator[Entry]:
         camera = self.simulated_camera
@@ -39,20 +43,24 @@ class _ManyColons(SimulatedReader):
             )
 
         for colon in itertools.count():
-            views = itertools.islice(views_of_colon(self.settings.seed, colon, [camera], _WALL_SHARE), VIEWS_A_COLON)
+            views = itertools.islice(
+                views_of_colon(self.settings.seed, colon, [camera], self._wall_share), VIEWS_A_COLON
+            )
             for index, view in enumerate(views, colon * VIEWS_A_COLON):
                 yield Entry(f"colon {colon}", str(index), self.stamp(index, lead), partial(load, view))
 
 
-def open_data(name: str, options: Sequence[str] = (), size: int = 256, pool: int = 0) -> Reader:
-    """`options` are input settings as name=value. `size` and `pool` are the simulator's default width and seed."""
+def open_data(
+    name: str, options: Sequence[str] = (), size: int = 256, pool: int = 0, wall_share: float = WALL_SHARE
+) -> Reader:
+    """`options` are input settings as name=value. The rest are the simulator's width, seed and share of wall views."""
     if odd := [option for option in options if "=" not in option]:
         raise InputError(f"write the options of {name} as name=value, not {odd[0]!r}")
     given = dict(option.replace(":=", "=", 1).split("=", 1) for option in options)
     if name == "sim":
         reader = open_input(name, **{"width": size, "seed": pool} | given)
         own_anatomy = given.keys() & AnatomySettings.model_fields.keys()
-        return reader if own_anatomy else _ManyColons(name, reader.settings)
+        return reader if own_anatomy else _ManyColons(reader.settings, wall_share)
     return open_input(name, **given)
 
 

@@ -5,14 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from accelerate import Accelerator
 from pydantic import Field, model_validator
 from torch import Tensor
 
 from sim2real_ros.errors import InputError
-from sim2real_ros.evaluation.metrics import score_depth
 from sim2real_ros.inference.bundle import Bundle, Manifest
 from sim2real_ros.networks.export import Method
 from sim2real_ros.networks.realtime_depth import TYPICAL_RANGE, RealtimeDepth
@@ -27,6 +25,7 @@ from training.data.inputs import open_data
 from training.data.pairs import Pairs
 from training.data.tissue import draw_tile
 from training.data.views import Views, mirrored, random_poses
+from training.figures import depth_rmse
 from training.recipe import Average, Product, Recipe, Stored
 from training.settings import LoopSettings, Width
 
@@ -173,17 +172,15 @@ class DepthRecipe(Recipe[DepthSettings]):
 
     def review(self) -> tuple[dict[str, float], Tensor]:
         torch.manual_seed(0)
-        scores = []
+        estimates, truths = [], []
         for start in reversed(range(0, self.settings.validation_views, 32)):
             depth, rays = self._held_out[start : start + 32]
             image, seen = self._pictures(depth, rays)
             estimate, confidence = self._average.network((image * 255).round().byte().permute(0, 2, 3, 1), rays)
-            pairs = zip(estimate[:, 0].cpu().numpy(), (depth * seen)[:, 0].cpu().numpy(), strict=True)
-            scores += [score for guess, truth in pairs if (score := score_depth(guess, truth, _SCORED_RANGE))]
-        figures = {
-            "median_scaled_rmse_mm": float(np.mean([score.median_scaled.rmse_mm for score in scores])),
-            "metric_rmse_mm": float(np.mean([score.metric.rmse_mm for score in scores])),
-        }
+            estimates.append(estimate)
+            truths.append(depth * seen)
+        errors = depth_rmse(torch.cat(estimates), torch.cat(truths), _SCORED_RANGE)
+        figures = dict(zip(("median_scaled_rmse_mm", "metric_rmse_mm"), errors, strict=True))
         maps = [1 - torch.exp(-depth / 0.04), 1 - torch.exp(-estimate / 0.04), confidence]
         shown = torch.linspace(0, len(image) - 1, 8).long()
         return figures, torch.stack([image, *(x.expand_as(image) for x in maps)])[:, shown]

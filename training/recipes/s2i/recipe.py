@@ -13,19 +13,23 @@ from torch import Tensor, nn
 
 from sim2real_ros.inference.bundle import Bundle, Manifest
 from sim2real_ros.networks.cycle import DepthToImage, ImageToDepth, ImageToImage, decode_depth, encode_depth
-from sim2real_ros.networks.shading import masked_mean, surface
+from sim2real_ros.networks.wall_texture import WallTexture
 from training import losses
-from training.data import clinical
+from training.data import appearance, clinical
 from training.data.inputs import open_data
 from training.data.pairs import Pairs
+from training.data.tissue import draw_tile
 from training.data.views import mirrored
 from training.discriminators import Pool, initialised, patch_gan
+from training.figures import depth_rmse
 from training.frozen import FrozenDepth
 from training.fsim import phase_loss
 from training.recipe import Average, Product, Recipe, Stored
+from training.recipes.s2i.aids import jittered, shaded, start_smooth
 from training.recipes.s2i.settings import PRESETS, CycleSettings, reads_depth
 
 _WARM_START_WEIGHT = 20
+_VALIDATION_VIEWS = 64
 
 
 class Batch(NamedTuple):
@@ -59,6 +63,9 @@ class Generators(nn.Module):
         self.reads_depth, shape = reads_depth(settings.method), (settings.width, settings.blocks, settings.max_depth)
         self.to_photo = initialised((DepthToImage if self.reads_depth else ImageToImage)(*shape))
         self.to_source = initialised((ImageToDepth if self.reads_depth else ImageToImage)(*shape))
+        self._spoiled = jittered if settings.short_run else lambda photo: photo
+        if settings.short_run:
+            start_smooth(self)
 
     def forward(self, source: Tensor, photo: Tensor) -> Cycle:
         def each(network: nn.Module, *batches: Tensor) -> tuple[Tensor, ...]:
@@ -69,7 +76,7 @@ class Generators(nn.Module):
         fake_source, same_source = each(f, photo, source)
         if self.reads_depth:
             fake_photo, cycled_photo = each(g, source, fake_source)
-            cycled_source, beyond = each(f, fake_photo, cycled_photo)
+            cycled_source, beyond = each(f, self._spoiled(fake_photo), self._spoiled(cycled_photo))
         else:
             fake_photo, cycled_photo, beyond = each(g, source, fake_source, photo)
             (cycled_source,) = each(f, fake_photo)
@@ -93,14 +100,6 @@ def _labelled(score: Tensor, label: float) -> Tensor:
     return losses.least_squares([score], label)
 
 
-def _shaded(batch: Batch) -> Tensor:
-    """The depth, lit from the camera, in the photos' colours."""
-    wall = surface(batch.depth, batch.rays)
-    light = wall.pps**0.4
-    light = 2.2 * torch.tanh(0.5 * light / (masked_mean(light, wall.valid) + 1e-9))
-    return (light * (batch.photo.mean((0, 2, 3), keepdim=True) + 1) - 1).clamp(max=1)
-
-
 def _pairs(batch: Batch, cycle: Cycle) -> list[Tensor]:
     """(I, F(I)) and (G(Z), Z)."""
     return [torch.cat([batch.photo, cycle.fake_source], 1), torch.cat([cycle.fake_photo, batch.source], 1)]
@@ -116,7 +115,9 @@ class CycleRecipe(Recipe[CycleSettings]):
     def __init__(self, settings: CycleSettings, accelerator: Accelerator, out: Path) -> None:
         super().__init__(settings, accelerator, out)
         device, self._reads_depth = accelerator.device, reads_depth(settings.method)
-        reader = open_data(settings.source, settings.source_options, settings.load_size, 2 * settings.seed)
+        reader = open_data(
+            settings.source, settings.source_options, settings.load_size, 2 * settings.seed, settings.wall_share
+        )
         self._photos = clinical.read_frames(settings, settings.load_size, settings.source_frames)
         self._sources = Pairs(reader, settings.load_size, settings.source_frames, device, True, not self._reads_depth)
         self._frozen = FrozenDepth(settings.depth_model).to(device) if "depth" in settings.terms else None
@@ -124,7 +125,7 @@ class CycleRecipe(Recipe[CycleSettings]):
         # Instance norm is slower with channels last.
         options: dict[str, Any] = {"channels_last": False, "betas": (0.5, 0.999), "weight_decay": 0}
         self._generators = self._exported = Generators(settings)
-        self._average = Average(self._generators).to(device) if settings.average else None
+        self._average = Average(self._generators).to(device) if settings.short_run else None
         self._cycle = self.prepare("generators", self._generators, **options)
         self._judge = self.prepare("discriminators", Judges(settings), **options)
         self._pools = self.modules["pools"] = nn.ModuleList(Pool(settings.pool, settings.size) for _ in range(2))
@@ -154,7 +155,7 @@ class CycleRecipe(Recipe[CycleSettings]):
         figures = {name: cycle.beyond.new_zeros(()) if name in waiting else terms[name]() for name in settings.terms}
         loss = torch.stack([weight * figures[name] for name, weight in settings.terms.items()]).sum()
         if self._reads_depth and step < settings.warm_start:
-            loss = loss + _WARM_START_WEIGHT * F.l1_loss(cycle.fake_photo, _shaded(batch))
+            loss = loss + _WARM_START_WEIGHT * F.l1_loss(cycle.fake_photo, shaded(batch.depth, batch.rays, batch.photo))
         self.descend("generators", loss, clip=False)
         if self._average:
             self._average.follow(self._generators, step)
@@ -222,7 +223,17 @@ class CycleRecipe(Recipe[CycleSettings]):
         batch = self._batch(*self._sources.shown())
         cycle = self._exported(batch.source, batch.photo)
         rows = [batch.source, cycle.fake_photo, cycle.cycled_source, batch.photo, cycle.fake_source, cycle.cycled_photo]
-        return {}, 0.5 * torch.stack(rows) + 0.5
+        return self._depth_figures() if self._reads_depth else {}, 0.5 * torch.stack(rows) + 0.5
+
+    def _depth_figures(self) -> dict[str, float]:
+        """F on randomised renders of the source's depth, a look that it never trains on; and a constant."""
+        _, depth, rays = self._sources.shown(_VALIDATION_VIEWS)
+        texture = WallTexture().to(depth.device)
+        texture.tile.copy_(draw_tile(0))
+        images = 255 * appearance.render(depth, rays, texture).permute(0, 2, 3, 1)
+        estimate = torch.cat([self._exported.to_source(batch, rays)[0] for batch in images.split(8)])
+        guesses = {"median_scaled_rmse_mm": estimate, "median_scaled_rmse_mm_of_a_constant": torch.ones_like(depth)}
+        return {name: depth_rmse(guess, depth, self.settings.max_depth)[0] for name, guess in guesses.items()}
 
     @classmethod
     def manifest(cls, settings: CycleSettings, stored: Stored) -> Manifest:

@@ -41,6 +41,8 @@ class CycleSettings(SourceSettings, ClinicalSettings, LoopSettings):
     """Other weights for the method's terms, such as: normals 1.2 phase 2."""
     phase_from: float = Field(0.8, ge=0, le=1)
     """The share of the run after which phase congruency counts."""
+    wall_share: float = Field(0.0, ge=0, le=1)
+    """Of the simulator's views. Instance norm hides how flat a wall is, so by default all look along the lumen."""
     warm_start: int = Field(200, ge=0)
     """Steps for which G(Z) is also held to plain shading. Without, a run can settle on a bright lumen."""
     max_depth: float = Field(0.2, gt=0.01, le=1)
@@ -52,8 +54,8 @@ class CycleSettings(SourceSettings, ClinicalSettings, LoopSettings):
     blocks: int = Field(9, ge=1, le=32)
     discriminator_width: Width = 64
     pool: int = Field(50, ge=1, le=1000)
-    average: bool = False
-    """Export a running average of the generators, not the last step's."""
+    short_run: bool = False
+    """Aids that the paper lacks: a running average, a start free of chequers, and jitter on the fakes that F reads."""
     depth_model: str = "realtime-depth"
     """The frozen depth model of method sim2real: a name or a bundle's folder."""
 
@@ -74,18 +76,18 @@ PRESETS = {
     # 200 epochs of 3,800 depth maps.
     "paper": CycleSettings(steps=126_800, batch_size=6, learning_rate=2e-4, source_frames=3800, checkpoint_every=2000),
     "small": CycleSettings(
-        steps=5000,
+        steps=4000,
         batch_size=2,
         learning_rate=4e-4,
         source_frames=1024,
-        warm_start=1000,
+        warm_start=1500,
         max_depth=0.1,
         size=96,
         load_size=108,
         width=16,
         blocks=4,
         discriminator_width=16,
-        average=True,
+        short_run=True,
         checkpoint_every=500,
     ),
     "smoke": CycleSettings(
@@ -96,6 +98,7 @@ PRESETS = {
         source_frames=8,
         phase_from=0.5,
         warm_start=4,
+        short_run=True,
         size=32,
         load_size=36,
         width=4,
