@@ -1,3 +1,4 @@
+import functools
 import os
 from pathlib import Path
 
@@ -36,3 +37,24 @@ def translator():
 @pytest.fixture(scope="session")
 def estimator():
     return DepthEstimator.load(backend="cpu")
+
+
+@pytest.fixture(scope="session")
+def smoke_bundle(tmp_path_factory):
+    """Trains and exports a recipe's smoke preset, once."""
+    from training.__main__ import main
+
+    @functools.cache
+    def run(*arguments):
+        out = tmp_path_factory.mktemp("smoke") / "run"
+        main([*arguments, "--preset", "smoke", "--out", str(out)])
+        return out
+
+    @functools.cache
+    def bundle(*arguments, part=""):
+        main(
+            ["export", str(run(*arguments)), str(target := run(*arguments).with_name(part or "model")), "--part", part]
+        )
+        return target
+
+    return bundle

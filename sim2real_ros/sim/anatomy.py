@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,14 +12,13 @@ from sim2real_ros.geometry import make_pose, pose_from_quaternion
 from sim2real_ros.settings import AnatomySettings
 from sim2real_ros.sim.centreline import STEP, Centreline
 from sim2real_ros.sim.colon import Colon
+from sim2real_ros.sim.files import cells_of, numbers_in, read_centreline, read_mesh
 from sim2real_ros.sim.noise import lower_envelope
 from sim2real_ros.sim.probe import TIP_RADIUS, Probe
 from sim2real_ros.sim.raycast import RayCaster
 
-MAX_MESH_BYTES, MAX_FACES, MAX_LINE_BYTES, MAX_LINE_LENGTH = 256 << 20, 4_000_000, 8 << 20, 10.0
+MAX_LINE_LENGTH = 10.0
 _METRES = {"mm": 0.001, "cm": 0.01, "m": 1.0}
-_SPAN = (0.02, 3.0)
-_FINE_EDGE = 0.002
 _START = 0.015
 
 
@@ -48,64 +46,6 @@ class Anatomy:
         return cls(vertices, faces, caster, start, colon)
 
 
-def read_mesh(path: Path, unit: float) -> tuple[np.ndarray, np.ndarray]:
-    """In metres, and smoothed until its facets do not show."""
-    import trimesh
-
-    if not path.is_file():
-        raise InputError(f"there is no such mesh as {path}")
-    if path.stat().st_size > MAX_MESH_BYTES:
-        raise InputError(f"{path} is larger than {MAX_MESH_BYTES >> 20} MB; decimate it")
-    try:
-        loaded = trimesh.load_mesh(path, process=False, skip_materials=True)
-    except Exception as error:  # Each of trimesh's formats has errors of its own.
-        raise InputError(f"cannot read {path} as a mesh: {error!r}") from None
-    if not 4 <= len(loaded.faces) <= MAX_FACES:
-        raise InputError(f"{path} has {len(loaded.faces)} triangles; a mesh needs 4 to {MAX_FACES:,}")
-    if not (
-        np.isfinite(loaded.vertices).all() and 0 <= loaded.faces.min() <= loaded.faces.max() < len(loaded.vertices)
-    ):
-        raise InputError(f"{path} is damaged: it has a vertex that is missing or not finite")
-    if not _SPAN[0] <= (span := loaded.extents.max() * unit) <= _SPAN[1]:
-        raise InputError(f"{path} would be {span:.3g} m across, which is no colon; check mesh_units")
-    # Building it anew joins the corners that STL files and texture seams keep apart.
-    mesh = trimesh.Trimesh(loaded.vertices * unit, loaded.faces)
-    mesh.remove_unreferenced_vertices()
-    while True:
-        trimesh.smoothing.filter_taubin(mesh, nu=0.53, iterations=16)
-        if np.median(mesh.edges_unique_length) < _FINE_EDGE or 4 * len(mesh.faces) > MAX_FACES // 2:
-            return np.asarray(mesh.vertices, np.float32), np.asarray(mesh.faces, np.int32)
-        mesh = mesh.subdivide()
-
-
-def read_centreline(path: Path) -> np.ndarray:
-    """Rows of x, y and z, with or without a heading."""
-    if not path.is_file():
-        raise InputError(f"there is no such centre line as {path}")
-    if path.stat().st_size > MAX_LINE_BYTES:
-        raise InputError(f"{path} is larger than {MAX_LINE_BYTES >> 20} MB")
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    rows = [(number, line) for number, line in enumerate(lines, 1) if re.match(r"[\s,;]*[^\s,;#]", line)]
-    if rows and not re.search(r"\d", rows[0][1]):
-        names = [name for name in re.findall(r"[a-z]+", rows.pop(0)[1].lower()) if name in ("x", "y", "z")]
-        if names != sorted(names):
-            raise InputError(f"{path} must have its columns in the order x, y, z")
-    points = [_numbers(line, 3, f"line {number} of {path}", "x, y and z") for number, line in rows]
-    if len(points) < 2:
-        raise InputError(f"{path} must have at least two rows of x, y and z")
-    return np.array(points)
-
-
-def _numbers(text: str, count: int, place: str, meaning: str) -> list[float]:
-    try:
-        numbers = [float(word) for word in re.findall(r"[^\s,;\"]+", text)]
-    except ValueError:
-        numbers = []
-    if len(numbers) != count or not np.isfinite(numbers).all():
-        raise InputError(f"{place} must be {meaning}, in UTF-8 and with decimal points, not {text[:60]!r}")
-    return numbers
-
-
 def _around(points: np.ndarray, vertices: np.ndarray, faces: np.ndarray, caster: RayCaster) -> Colon:
     """The line is cut to where the tip has room, since a traced line often starts and ends in the wall."""
     if not 0.05 <= (length := np.linalg.norm(np.diff(points, axis=0), axis=1).sum()) <= MAX_LINE_LENGTH:
@@ -127,7 +67,8 @@ def _start_of(colon: Colon) -> np.ndarray:
 
 
 def _given_start(text: str, unit: float, caster: RayCaster) -> np.ndarray:
-    numbers = np.array(_numbers(text, 7, "start", "x y z qx qy qz qw"))
+    if len(numbers := np.array(numbers_in(cells_of(text)))) != 7:
+        raise InputError(f"start must be x y z qx qy qz qw, not {text!r}")
     pose = pose_from_quaternion(numbers[:3] * unit, numbers[3:])
     probe = Probe.at(caster, pose[:3, 3])
     if not probe.enclosed or probe.nearest < TIP_RADIUS:

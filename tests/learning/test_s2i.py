@@ -6,6 +6,7 @@ from accelerate import Accelerator
 from sim2real_ros import DepthEstimator, Translator, cli
 from sim2real_ros.errors import FrameError, InputError
 from sim2real_ros.networks.cycle import decode_depth, encode_depth
+from sim2real_ros.networks.pictures import without_borders
 from training.__main__ import main
 from training.discriminators import Pool, patch_gan
 from training.recipes.s2i.recipe import Cycle, CycleRecipe
@@ -96,37 +97,35 @@ def test_phase_congruency_starts_at_epoch_160_and_the_rate_falls_from_epoch_100(
     assert [recipe.schedule(step) for step in (0, 100, 150, 200)] == [1, 1, 0.5, 0]
 
 
-@pytest.fixture(scope="module")
-def bundles(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("s2i")
-    for method, parts in (("s2i", {"g": [], "f": ["--part", "depth"]}), ("cyclegan", {"cyclegan": []})):
-        main(smoke("s2i", folder / f"{method}-run", "--method", method))
-        for name, part in parts.items():
-            main(["export", str(folder / f"{method}-run"), str(folder / name), *part])
-    return folder
+def test_black_corners_do_not_change_the_picture_that_f_reads():
+    y, x = torch.meshgrid(*[torch.linspace(-1, 1, 96)] * 2, indexing="ij")
+    picture = (0.6 * (torch.hypot(x, y) > 0.3)).expand(1, 3, 96, 96)
+    torch.testing.assert_close(without_borders(picture * (x.abs() + y.abs() < 1.5)), picture, atol=0.02, rtol=0)
 
 
-def test_translating_through_predicted_depth_keeps_the_true_depth(bundles, tmp_path):
+def test_translating_through_predicted_depth_keeps_the_true_depth(smoke_bundle, tmp_path):
+    g, f = smoke_bundle("s2i"), smoke_bundle("s2i", part="depth")
     assert cli.main(["simulate", str(tmp_path / "sim"), "--frames", "1", "--width", "64"]) == 0
-    models = ["--translator", str(bundles / "g"), "--through", str(bundles / "f")]
+    models = ["--translator", str(g), "--through", str(f)]
     assert cli.main(["translate", str(tmp_path / "sim"), str(tmp_path / "pairs"), *models]) == 0
     (source,), (pair,) = (frames_of(tmp_path / name, "depth", "image") for name in ("sim", "pairs"))
-    predicted = DepthEstimator.load(bundles / "f")(source.image, source.camera)
+    predicted = DepthEstimator.load(f)(source.image, source.camera)
     assert predicted.confidence is None
-    np.testing.assert_allclose(pair.image, Translator.load(bundles / "g")(predicted.depth, source.camera), atol=1)
+    np.testing.assert_allclose(pair.image, Translator.load(g)(predicted.depth, source.camera), atol=1)
     np.testing.assert_array_equal(pair.depth, source.depth)
 
 
-def test_a_baseline_translates_the_simulators_image(bundles, frame, tmp_path):
-    translator = Translator.load(bundles / "cyclegan")
+def test_a_baseline_translates_the_simulators_image(smoke_bundle, frame, tmp_path):
+    bundle = smoke_bundle("s2i", "--method", "cyclegan")
+    translator = Translator.load(bundle)
     one, other = (translator(frame.depth, frame.camera, image=x) for x in (frame.image, frame.image[::-1]))
     assert (one != other).any()
     with pytest.raises(FrameError, match="simulator's image"):
         translator(frame.depth, frame.camera)
     for command in (["translate", "sim", tmp_path / "pairs"], ["eval", "sim", "--out", tmp_path / "scores"]):
-        assert cli.main([*map(str, command), "--frames", "1", "--translator", str(bundles / "cyclegan")]) == 0
+        assert cli.main([*map(str, command), "--frames", "1", "--translator", str(bundle)]) == 0
     with pytest.raises(InputError, match="no --part depth"):
-        main(["export", str(bundles / "cyclegan-run"), str(tmp_path / "f"), "--part", "depth"])
+        main(["export", str(bundle.with_name("run")), str(tmp_path / "f"), "--part", "depth"])
 
 
 @pytest.mark.parametrize("setting", [["--weights", "photo_cycle", 1], ["--size", 64], ["--method", "pix2pix"]])

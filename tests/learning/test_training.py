@@ -37,7 +37,7 @@ def run(request, tmp_path_factory):
     return out
 
 
-@pytest.mark.parametrize("run", sorted(RECIPES.keys() - {"pps-ctrl"}), indirect=True)
+@pytest.mark.parametrize("run", sorted(RECIPES.keys() - {"pps-ctrl", "s2i"}), indirect=True)
 def test_a_run_becomes_a_bundle(run, frame, tmp_path):
     main(["export", str(run), str(tmp_path / "mine")])
     if "depth" in run.name:

@@ -6,7 +6,7 @@ from sim2real_ros import Camera
 from sim2real_ros.errors import InputError
 from sim2real_ros.io.inputs import open_input
 from sim2real_ros.settings import AnatomySettings
-from sim2real_ros.sim import Simulator, anatomy
+from sim2real_ros.sim import Simulator, files
 from sim2real_ros.sim.raycast import RayCaster
 
 from ..tubes import write_tube
@@ -32,12 +32,13 @@ def test_a_coarse_ball_comes_out_smooth_and_its_own_size(name, units, scale, tmp
         "x,y,z\n1.5,2,3\n4,5,-6e0\n",
         '\ufeff"X (mm)","Y (mm)","Z (mm)"\r\n"1.5","2","3"\r\n"4","5","-6"\r\n,,\r\n',
         "# traced\n1.5 2  3\n\n4\t5\t-6",
+        "Patient 7\n\nid,pos_z,pos_y,pos_x,radius\n0,3,2,1.5,\n1,-6,5,4,12\n",
         "x;y;z\r1.5; 2; 3;\r4; 5; -6;\r",
     ],
 )
 def test_a_centre_line_reads_as_people_save_it(text, tmp_path):
     (tmp_path / "line.csv").write_bytes(text.encode())
-    assert anatomy.read_centreline(tmp_path / "line.csv").tolist() == [[1.5, 2, 3], [4, 5, -6]]
+    assert files.read_centreline(tmp_path / "line.csv").tolist() == [[1.5, 2, 3], [4, 5, -6]]
 
 
 @pytest.mark.parametrize(
@@ -45,7 +46,8 @@ def test_a_centre_line_reads_as_people_save_it(text, tmp_path):
     [
         (b"1,5;2,0;3,0\n4,0;5,0;6,0", "decimal points"),
         ("x,y,z\n1,2,3\n4,5,6".encode("utf-16"), "UTF-8"),
-        (b"z,y,x\n1,2,3\n4,5,6", "order"),
+        (b"#REF!,2,3\n1,2,3\n4,5,6", "line 1"),
+        (b"0,1,2,3\n1,4,5,6", "line 1"),
         (b"1,2,3\n4,5,nan", "line 2"),
         (b"x,y,z\n", "two rows"),
         (b"0,0,0\n0,0,0.2", "mesh's units"),
@@ -77,7 +79,7 @@ def test_a_bad_mesh_is_refused_with_its_cause(change, cause, tmp_path):
 
 @pytest.mark.parametrize("limit", ["MAX_MESH_BYTES", "MAX_FACES", "MAX_LINE_BYTES"])
 def test_an_oversized_file_is_refused(limit, tmp_path, monkeypatch):
-    monkeypatch.setattr(anatomy, limit, 10)
+    monkeypatch.setattr(files, limit, 10)
     with pytest.raises(InputError, match=r"larger than|triangles"):
         Simulator(0, None, AnatomySettings(**write_tube(tmp_path)))
 
