@@ -32,7 +32,9 @@ class TranslatorNode(ModelNode[TranslatorSettings, Translator]):
         self._info = Outlet(self, "translated/camera_info", CameraInfo)
         self._renders: deque[Image] = deque(maxlen=8)
         if self.model.reads_image:
-            Inlet(self, "sim/image", Image, self._renders.append, depth=8).also_compressed("compressed")
+            Inlet(self, "sim/image", Image, lambda render: self._renders.append(render), depth=8).also_compressed(
+                "compressed"
+            )
         self.listen("sim/depth").also_compressed("compressedDepth")
 
     def _render_for(self, message: Image) -> Image | None:

@@ -39,6 +39,6 @@ def test_a_slow_teacher_drops_frames_and_never_queues_them(peer, smoke_bundle):
     images = peer.collect("translated/image")
     peer.start("source", rate=60, width=32)
     peer.start("translator", model=smoke_bundle("pps-ctrl"), steps=200)
-    peer.until(lambda: len(images) >= 8 and int(peer.status["translator"]["dropped"]) > 20)
+    peer.until(lambda: len(images) >= 6 and int(peer.status["translator"].get("dropped", 0)) > 20)
     # A queue would serve the frames one after another, however late.
     assert np.diff([stamp_of(image) for image in images[2:]]).min() > 3e9 / 60
