@@ -1,4 +1,4 @@
-"""python -m training: a recipe, `export`, `study` or `realism`."""
+"""python -m training: a recipe, `adapt`, `export`, `study` or `realism`."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from pathlib import Path
 from accelerate import PartialState
 
 from sim2real_ros.errors import InputError, Sim2RealError
+from sim2real_ros.io.atomic import refuse_existing
 from training import command
 from training.export import export, export_pretrained
 from training.loop import train
@@ -22,6 +23,11 @@ def _parser() -> argparse.ArgumentParser:
     for name, recipe in RECIPES.items():
         commands.add_parser(name, help=recipe.__doc__)
     commands.add_parser("study", help="The papers' protocol, from training to their tables.")
+
+    adapter = commands.add_parser("adapt", help="Fits the bundled translator to your endoscope.")
+    adapter.add_argument("frames", metavar="VIDEO", help="or any other input with images")
+    adapter.add_argument("bundle", type=Path, metavar="BUNDLE")
+    adapter.add_argument("settings", nargs=argparse.REMAINDER, help="any of realtime-translator's")
 
     exporter = commands.add_parser("export", help="A finished run becomes a bundle.")
     exporter.add_argument("run", metavar="DIR")
@@ -52,6 +58,13 @@ def main(arguments: list[str]) -> None:
         from training.image_metrics import print_realism
 
         print_realism(options.images, options.reference, options.features)
+    elif options.command == "adapt":
+        refuse_existing(options.bundle)
+        out = f"{options.bundle}.run"
+        given = ["--preset", "adapt", "--clinical", options.frames, *options.settings]
+        main(["realtime-translator", *given, "--out", out, "--resume"])
+        if PartialState().is_main_process:
+            export(Path(out), options.bundle)
     elif options.pretrained:
         if options.precision != "float32":
             raise InputError("--precision is for diffusion models; Depth Anything exports in float32")

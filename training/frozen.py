@@ -5,7 +5,9 @@ from __future__ import annotations
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sim2real_ros.errors import InputError
 from sim2real_ros.inference.bundle import Bundle
+from sim2real_ros.networks.realtime_translator import RealtimeTranslator
 from sim2real_ros.networks.registry import network_of
 
 
@@ -21,3 +23,11 @@ class FrozenDepth(nn.Module):
         pixels, rays = (F.interpolate(x, self._size, mode="bilinear") for x in (255 * image, rays))
         depth, *_ = self.network(pixels.permute(0, 2, 3, 1), rays)
         return F.interpolate(depth, image.shape[-2:], mode="bilinear")
+
+
+def realtime_translator(name: str, option: str) -> RealtimeTranslator:
+    bundle = Bundle.open(name, "translator")
+    network = network_of(bundle)
+    if not isinstance(network, RealtimeTranslator):
+        raise InputError(f"{option} must be a real-time translator, but {name} is {bundle.manifest.architecture}")
+    return network

@@ -41,5 +41,5 @@ class ClinicalSettings(Settings):
     """How to read them, such as split=train."""
 
 
-RESUMABLE_CHANGES = {"log_every", "checkpoint_every"}
+RESUMABLE_CHANGES = {"log_every", "checkpoint_every", "review_samples", "review_steps"}
 """What may differ when a run is resumed, since it leaves the weights as they would have been."""

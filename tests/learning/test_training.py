@@ -1,3 +1,4 @@
+import contextlib
 import json
 import logging
 import shlex
@@ -19,6 +20,7 @@ from transformers import Dinov2Config, Dinov2Model
 from sim2real_ros import DepthEstimator, Translator, cli
 from sim2real_ros.errors import BundleError, InputError
 from sim2real_ros.io.inputs import open_input
+from sim2real_ros.io.video import VideoWriter
 from training import export
 from training.__main__ import main
 from training.data.pairs import Pairs
@@ -173,6 +175,17 @@ def test_the_translator_learns_from_a_folder_and_frozen_features(tmp_path, caplo
     np.testing.assert_allclose(
         load_file(tmp_path / "run/weights.safetensors")["palette"][0], [0.8, 0.4, 0.2], atol=0.01
     )
+
+
+def test_one_command_adapts_the_translator_to_a_video(tmp_path, frame, translator):
+    with contextlib.closing(VideoWriter(tmp_path / "mine.mp4")) as video:
+        video.write(np.full((96, 96, 3), (150, 60, 110), np.uint8))
+    quickly = ["--steps", "2", "--size", "64", "--views", "8", "--features", "None", "--mixed-precision", "no"]
+    main(["adapt", str(tmp_path / "mine.mp4"), str(tmp_path / "mine"), *quickly])
+    image = Translator.load(tmp_path / "mine")(frame.depth, frame.camera)
+    np.testing.assert_allclose(image.mean((0, 1)) / image.mean(), np.array([150, 60, 110]) * 3 / 320, atol=0.1)
+    ours, bundled = (load_file(x / "weights.safetensors") for x in (tmp_path / "mine", translator.bundle.folder))
+    torch.testing.assert_close(ours["out.weight"], bundled["out.weight"], atol=0.002, rtol=0)
 
 
 def test_missing_data_fails_before_anything_is_written(tmp_path):

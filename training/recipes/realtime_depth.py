@@ -10,12 +10,9 @@ from accelerate import Accelerator
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from sim2real_ros.errors import InputError
-from sim2real_ros.inference.bundle import Bundle, Manifest
+from sim2real_ros.inference.bundle import Manifest
 from sim2real_ros.networks.export import Method
 from sim2real_ros.networks.realtime_depth import TYPICAL_RANGE, RealtimeDepth
-from sim2real_ros.networks.realtime_translator import RealtimeTranslator
-from sim2real_ros.networks.registry import network_of
 from sim2real_ros.networks.shading import masked_mean
 from sim2real_ros.networks.wall_texture import WallTexture
 from training import losses
@@ -26,6 +23,7 @@ from training.data.pairs import Pairs
 from training.data.tissue import draw_tile
 from training.data.views import Views, mirrored, random_poses
 from training.figures import depth_rmse
+from training.frozen import realtime_translator
 from training.recipe import Average, Product, Recipe, Stored
 from training.settings import LoopSettings, Width
 
@@ -94,7 +92,9 @@ class DepthRecipe(Recipe[DepthSettings]):
     def __init__(self, settings: DepthSettings, accelerator: Accelerator, out: Path) -> None:
         super().__init__(settings, accelerator, out)
         device = accelerator.device
-        self._translator = _load_translator(settings.translator).to(device) if settings.translated_share else None
+        self._translator = (
+            realtime_translator(settings.translator, "--translator").to(device) if settings.translated_share else None
+        )
         self._pairs = None
         if settings.pairs:
             self._pairs = Pairs(open_data(settings.pairs), settings.size, settings.views, device)
@@ -195,11 +195,3 @@ class DepthRecipe(Recipe[DepthSettings]):
             height=settings.size,
             training=stored.training,
         )
-
-
-def _load_translator(name: str) -> RealtimeTranslator:
-    bundle = Bundle.open(name, "translator")
-    network = network_of(bundle)
-    if not isinstance(network, RealtimeTranslator):
-        raise InputError(f"--translator must be a real-time translator, but {name} is {bundle.manifest.architecture}")
-    return network

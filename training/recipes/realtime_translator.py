@@ -8,8 +8,10 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from sim2real_ros.errors import InputError
 from training.data import appearance, clinical
 from training.data.views import Views
+from training.frozen import realtime_translator
 from training.recipes.realtime import SMOKE, RealtimeRecipe, RealtimeSettings
 from training.settings import ClinicalSettings
 
@@ -17,6 +19,8 @@ from training.settings import ClinicalSettings
 class TranslatorSettings(ClinicalSettings, RealtimeSettings):
     stand_in_frames: bool = False
     """Learn from randomised renders instead. This only tries the machinery."""
+    start: str | None = None
+    """A real-time translator to go on from: a name or a bundle's folder."""
     views: int = Field(4096, ge=8)
     """How many depth maps to cast."""
 
@@ -28,11 +32,19 @@ class TranslatorRecipe(RealtimeRecipe[TranslatorSettings]):
     data = "the simulator's depth, and the --clinical frames"
     presets: ClassVar[dict[str, Any]] = {
         "cpu": TranslatorSettings(steps=1200, learning_rate=5e-4, batch_size=4, views=1024, checkpoint_every=200),
+        "adapt": TranslatorSettings(
+            start="realtime-translator", steps=300, learning_rate=3e-4, batch_size=4, views=256, checkpoint_every=100
+        ),
         "smoke": TranslatorSettings(**SMOKE, stand_in_frames=True, views=16),
     }
 
     def load_data(self) -> Tensor:
         settings, device = self.settings, self.accelerator.device
+        if settings.start:
+            try:
+                self._network.load_state_dict(realtime_translator(settings.start, "--start").state_dict())
+            except RuntimeError:
+                raise InputError(f"--start {settings.start} has other widths or styles than this run") from None
         frames = (
             None
             if settings.stand_in_frames and not settings.clinical

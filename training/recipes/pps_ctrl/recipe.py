@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 
 _ENCODER_WIDTHS = (16, 32, 96, 256)
 _AUTOENCODER_RATE = 2e-3
-_HELD_OUT = 16
 SEED = Control(
     description="The noise, which is the same for every frame", default=0, minimum=0, maximum=2**24 - 1, integer=True
 )
@@ -102,7 +101,9 @@ class PpsCtrlRecipe(PpsStage, Recipe[PpsSettings]):
         self._decoder = ControlDecoder(self.plan.features, widths) if settings.decoder_weight else None
         self._trained = self.prepare("control", _Trained(self._network, self._decoder), channels_last=False)
         self.products[""] = Product(self._network, self._network.arguments() | {"plan": self.plan.model_dump()})
-        self._held_out = Pairs(open_data("sim", (), settings.size, 1), settings.size, _HELD_OUT, accelerator.device)
+        self._held_out = Pairs(
+            open_data("sim", (), settings.size, 1), settings.size, settings.review_samples, accelerator.device
+        )
 
     def _control(self, depth: Tensor, rays: Tensor) -> Tensor:
         from sim2real_ros.networks.pps_ctrl import control_map
@@ -127,7 +128,7 @@ class PpsCtrlRecipe(PpsStage, Recipe[PpsSettings]):
     def review(self) -> tuple[dict[str, float], Tensor]:
         """On simulated colons that no run trains on, with the real prompt."""
         torch.manual_seed(0)
-        _, depth, rays = self._held_out.shown(_HELD_OUT)
+        _, depth, rays = self._held_out.shown(self.settings.review_samples)
         control = self._control(depth, rays)
         features = self._network.encoder(control)
         images = self.sampled(

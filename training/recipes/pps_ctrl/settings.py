@@ -42,6 +42,10 @@ class PpsSettings(SourceSettings, ClinicalSettings, DiffusionSettings):
     """How often stage 1 uses the empty prompt, which a base that never learned it needs for guidance."""
     guidance: float = Field(7.5, ge=1, le=30)
     """The bundle's default."""
+    review_samples: int = Field(16, ge=2, le=64)
+    """Pictures made for each prompt at each checkpoint."""
+    review_steps: int = Field(20, ge=1, le=250)
+    """Their DDIM steps."""
     cosine: bool = False
     """Let the learning rate fall along a cosine. Otherwise it is constant."""
 
@@ -83,6 +87,8 @@ PRESETS = {
             "source_frames": 8,
             "batch_size": 2,
             "accumulate": 2,
+            "review_samples": 4,
+            "review_steps": 2,
             "autoencoder_steps": 2,
             "domain_steps": 2,
             "steps": 12,

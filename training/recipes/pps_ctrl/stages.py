@@ -21,7 +21,6 @@ from training.recipe import Learner
 from training.recipes.pps_ctrl.settings import AUTOENCODER, PIPELINE, PpsSettings
 
 SOURCE_PROMPT = 2
-_SAMPLES = 16
 
 
 class PpsStage(Learner[PpsSettings]):
@@ -70,7 +69,7 @@ class PpsStage(Learner[PpsSettings]):
 
         noise = torch.randn(count, *self.plan.latent, device=self.accelerator.device)
         with self.accelerator.autocast():
-            *_, latents = denoised(self.plan, noise, step, 20, self.settings.guidance)
+            *_, latents = denoised(self.plan, noise, step, self.settings.review_steps, self.settings.guidance)
             images = [self.vae.decode(x / self.vae.config.scaling_factor).sample for x in latents.split(2)]
         return (0.5 * torch.cat(images).float() + 0.5).clamp(0, 1)
 
@@ -107,7 +106,7 @@ class AutoencoderStage(_OnBothDomains):
 
     def review(self) -> tuple[dict[str, float], Tensor]:
         torch.manual_seed(0)
-        image, _ = self.images(_SAMPLES)
+        image, _ = self.images(self.settings.review_samples)
         again, _ = self.modules["vae"](image)
         return {"psnr": psnr(again, image)}, torch.stack([image, again])
 
@@ -148,10 +147,12 @@ class DomainStage(_OnBothDomains):
     def review(self) -> tuple[dict[str, float], Tensor]:
         """How many of each prompt's samples are nearest, in colour, to a training image of their own domain."""
         torch.manual_seed(0)
-        known, domains = self.images(16 * _SAMPLES)
+        known, domains = self.images(16 * self.settings.review_samples)
         figures, rows = {}, []
         for name, prompt in (("source", SOURCE_PROMPT), ("real", REAL_PROMPT)):
-            rows.append(self.sampled(lambda *inputs: self.pipeline.unet(*inputs).sample, prompt, _SAMPLES))
+            rows.append(
+                self.sampled(lambda *inputs: self.pipeline.unet(*inputs).sample, prompt, self.settings.review_samples)
+            )
             nearest = torch.cdist(_colour(rows[-1]), _colour(known)).argmin(1)
             figures[f"{name}_prompt_in_its_domain"] = float((domains[nearest] == prompt).float().mean())
         return figures, torch.stack(rows)
