@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -89,6 +90,8 @@ def build(
 ) -> PpsCtrl:
     """Without weights, since drawing a billion only to replace them takes time and twice the memory."""
     autoencoder: Any = AutoencoderTiny if "num_decoder_blocks" in vae else AutoencoderKL
+    # The tiny one adds to its configuration what it does not take.
+    vae = {name: value for name, value in vae.items() if name in inspect.signature(autoencoder.__init__).parameters}
     with torch.device("meta"):
-        parts = (UNet2DConditionModel(**unet), ControlNetModel(**controlnet), autoencoder.from_config(vae))
+        parts = (UNet2DConditionModel.from_config(unet), ControlNetModel.from_config(controlnet), autoencoder(**vae))
         return PpsCtrl(*parts, torch.empty(*prompts), condition, scaling).to(getattr(torch, precision))
