@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
 from sim2real_ros import Camera, DepthEstimator, Translator
 from sim2real_ros.errors import BundleError, InputError
@@ -28,7 +28,7 @@ from sim2real_ros.sim import Simulator
 from training.pretrained import depth_anything_from
 from training.recipe import Stored
 from training.recipes import RECIPES
-from training.run_folder import RunFolder, arguments_in, steps_in
+from training.run_folder import RunFolder, arguments_in, steps_in, store_tensors
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ def export(run: Path, target: Path, part: str = "", precision: str = "float32") 
         target,
         manifest,
         card,
-        lambda path: save_file({k: t.half() for k, t in load_file(weights).items()}, path),
+        lambda path: store_tensors(path, {k: t.half() for k, t in load_file(weights).items()}),
         exact,
     )
 
@@ -89,7 +89,7 @@ def export_pretrained(name: str, target: Path) -> None:
         training=Provenance(command=command, seed=0, steps=0, data="its makers', whose licence holds for this bundle"),
     )
     card = _card(target.name, "Pretrained Depth Anything. It gives relative depth, not metres.", manifest, {})
-    _write_bundle(target, manifest, card, lambda path: save_file(network.state_dict(), path))
+    _write_bundle(target, manifest, card, lambda path: store_tensors(path, network.state_dict()))
 
 
 def _write_bundle(

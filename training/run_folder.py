@@ -91,8 +91,10 @@ class RunFolder:
         }
         # The weights go first: a kill between the two then repeats some steps, and never skips the last weights.
         for part, (network, arguments) in recipe.products.items():
-            _store(self.weights(part), network.state_dict(), step=str(step), arguments=json.dumps(arguments or {}))
-        _store(self.checkpoint, state, step=str(step))
+            store_tensors(
+                self.weights(part), network.state_dict(), step=str(step), arguments=json.dumps(arguments or {})
+            )
+        store_tensors(self.checkpoint, state, step=str(step))
 
     def restore(self, recipe: Learner[Any]) -> int:
         """Loads the checkpoint, if there is one, and returns the number of steps done."""
@@ -111,12 +113,16 @@ class RunFolder:
         return step
 
 
-def _store(path: Path, tensors: Mapping[str, Tensor], **metadata: str) -> None:
+def store_tensors(path: Path, tensors: Mapping[str, Tensor], **metadata: str) -> None:
     with replacing(path) as partial:
+        partial.touch()
+        usual = partial.stat().st_mode
         try:
-            save_file({key: t.detach().cpu().contiguous() for key, t in tensors.items()}, partial, metadata)
+            save_file({key: t.detach().cpu().contiguous() for key, t in tensors.items()}, partial, metadata or None)
         except SafetensorError as error:
             raise OSError(f"cannot write {path}: {error}") from None
+        # safetensors leaves a file that only its owner can read.
+        partial.chmod(usual)
 
 
 def steps_in(path: Path) -> int:

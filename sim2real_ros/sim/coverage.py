@@ -31,4 +31,5 @@ class Coverage:
 
     @property
     def share(self) -> float:
-        return float(self._shares @ self._seen)
+        # A dot product would wake BLAS's threads, which then spin on the cores that the translator needs.
+        return float(self._shares.sum(where=self._seen))

@@ -33,6 +33,7 @@ def test_pretrained_weights_export_as_relative_depth(pretrained, frame, tmp_path
     image = cv2.resize(frame.image, (518, 518))
     estimate = DepthEstimator.load(tmp_path / "plain")(image, frame.camera)
     assert not estimate.metric
+    assert len({path.stat().st_mode for path in (tmp_path / "plain").iterdir()}) == 1
     assert "private-name" not in json.dumps(json.loads((tmp_path / "plain/bundle.json").read_text())["arguments"])
 
     pixels = torch.tensor((image / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).permute(2, 0, 1)[None].float()

@@ -54,7 +54,16 @@ def test_a_study_that_is_stopped_goes_on_to_its_tables(tmp_path, features, monke
     monkeypatch.setattr(run, "FALLBACK_FEATURES", str(features))
     out = tmp_path / "study"
     command = smoke(
-        "study", out, "--features", "inception", "--second-clinical", "sim", "--second-methods", "pps-ctrl-depth"
+        "study",
+        out,
+        "--features",
+        "inception",
+        "--upper-bound",
+        "sim",
+        "--second-clinical",
+        "sim",
+        "--second-methods",
+        "pps-ctrl-depth",
     )
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patch.setattr(stages, "translate", stop)
@@ -68,7 +77,7 @@ def test_a_study_that_is_stopped_goes_on_to_its_tables(tmp_path, features, monke
     assert all(path.stat().st_mtime_ns == then for path, then in done.items())
 
     first, second = json.loads((out / "results.json").read_text())["directions"]
-    assert list(first["rows"]) == ["none", "s2i", "realtime"]
+    assert list(first["rows"]) == ["none", "s2i", "realtime", "upper-bound"]
     assert list(second["rows"]) == ["none", "pps-ctrl-depth", "realtime"]
     tables = (out / "tables.md").read_text()
     assert "these figures are on ResNet-50" in tables
@@ -76,7 +85,7 @@ def test_a_study_that_is_stopped_goes_on_to_its_tables(tmp_path, features, monke
     for figures in (first["rows"]["s2i"]["alone"], first["rows"]["none"]["downstream"]):
         assert f"| {figures['median_scaled']['rmse_mm']:.4g} |" in tables
     assert cv2.imread(str(out / "translations.png")).shape == (6 * 192, 5 * 192, 3)
-    assert cv2.imread(str(out / "depths.png")).shape == (6 * 192, 5 * 192, 3)
+    assert cv2.imread(str(out / "depths.png")).shape == (6 * 192, 6 * 192, 3)
 
 
 @pytest.mark.parametrize(
