@@ -1,8 +1,10 @@
+import csv
 import re
 from pathlib import Path
 
 import pytest
 
+from sim2real_ros import cli
 from sim2real_ros.pipeline import ARGUMENTS
 from sim2real_ros.settings import InputSettings
 
@@ -21,3 +23,17 @@ def test_the_python_examples_run(code):
 def test_every_argument_is_documented(page, names):
     text = (DOCS / f"{page}.md").read_text()
     assert [name for name in names if f"`{name}`" not in text] == []
+
+
+def test_the_navigation_walk_through(tmp_path, monkeypatch):
+    page = (DOCS / "navigation.md").read_text()
+    policy, environment = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    Path("mine.py").write_text(policy)
+    assert cli.main(re.search(r"sim2real (navigate --policy mine.*)", page)[1].split()) == 0
+    with open("mine/episodes.csv") as file:
+        rows = list(csv.DictReader(file))
+    assert len(rows) == 2
+    assert all(float(row["progress"]) > 0.04 for row in rows)
+    exec(environment, names := {})
+    assert names["info"]["seconds"] == pytest.approx(0.1)

@@ -1,7 +1,4 @@
-import csv
 import json
-import re
-from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -130,20 +127,6 @@ def test_the_benchmark_reports_its_three_rows(tmp_path):
     assert "<b>" not in page
     assert page.count("<img") == 1
     assert cli.main(command) == 2
-
-
-def test_the_walk_through(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/navigation.md").read_text()
-    policy, environment = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    monkeypatch.chdir(tmp_path)
-    Path("mine.py").write_text(policy)
-    assert cli.main(re.search(r"sim2real (navigate --policy mine.*)", page)[1].split()) == 0
-    with open("mine/episodes.csv") as file:
-        rows = list(csv.DictReader(file))
-    assert len(rows) == 2
-    assert all(float(row["progress"]) > 0.04 for row in rows)
-    exec(environment, names := {})
-    assert names["info"]["seconds"] == pytest.approx(0.1)
 
 
 @pytest.mark.parametrize("policy", ["gone.py:Mine", "json:Nothing", "nonsense"])
