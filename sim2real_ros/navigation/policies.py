@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pkgutil
 import runpy
+import sys
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
@@ -34,19 +35,25 @@ def load_policy(name: str, settings: WorldSettings) -> tuple[Observation, Callab
     """What it observes, and what makes one for an episode. `name` is one of ours, FILE.py:CLASS or MODULE:CLASS."""
     if name in TITLES:
         return "true_depth" if name == "true-depth" else "image", lambda camera: _ours(name, camera, settings)
-    place, _, attribute = name.rpartition(":")
     try:
-        kind = (
-            runpy.run_path(str(Path(place).expanduser()))[attribute]
-            if place.endswith(".py")
-            else pkgutil.resolve_name(name)
-        )
+        kind = _imported(name)
     except (OSError, ImportError, KeyError, AttributeError, ValueError) as error:
         raise InputError(f"cannot load policy {name!r} ({error!r}); name FILE.py:CLASS or MODULE:CLASS") from None
     observation = getattr(kind, "observation", "image")
     if not callable(kind) or observation not in get_args(Observation):
         raise InputError(f"{name} must be a class whose `observation` is one of {', '.join(get_args(Observation))}")
     return observation, lambda camera: kind(camera, 1 / settings.rate)  # type: ignore[return-value]
+
+
+@lru_cache
+def _imported(name: str) -> Any:
+    place, _, attribute = name.rpartition(":")
+    if not place.endswith(".py"):
+        return pkgutil.resolve_name(name)
+    # As when Python runs it, the file finds the modules beside it.
+    path = Path(place).expanduser().resolve()
+    sys.path.append(str(path.parent))
+    return runpy.run_path(str(path))[attribute]
 
 
 def _ours(name: str, camera: Camera, settings: WorldSettings) -> Policy:

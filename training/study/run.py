@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import shlex
 from collections.abc import Sequence
 from functools import cached_property
@@ -35,6 +36,8 @@ _TEST_POOL = 3
 
 
 def study(command: Command) -> None:
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise InputError('start the study as one process, and name the launcher: --launcher "accelerate launch"')
     settings: StudySettings = command.settings
     folder = RunFolder(command.out)
     record = Record(recipe="study", command=command.text, settings=settings.model_dump(mode="json"))
