@@ -87,12 +87,14 @@ def _run(
                 if journal:
                     journal.note(figures, done)
             if saving and journal:
-                # The checkpoint goes last, so that a run that counts as finished lacks nothing.
-                with torch.no_grad():
-                    journal.review(*recipe.review(), done)
-                if done == settings.steps:
-                    recipe.finish()
-                folder.save(recipe, done)
+                # The checkpoint goes last, so a finished run lacks nothing; but a review that fails must not cost it.
+                try:
+                    with torch.no_grad():
+                        journal.review(*recipe.review(), done)
+                finally:
+                    if done == settings.steps:
+                        recipe.finish()
+                    folder.save(recipe, done)
     accelerator.wait_for_everyone()
 
 

@@ -154,6 +154,16 @@ def test_a_run_that_goes_wrong_stops_and_keeps_its_checkpoint(tmp_path, monkeypa
     assert steps_in(tmp_path / "checkpoint.safetensors") == 4
 
 
+def test_a_review_that_fails_does_not_cost_the_checkpoint(tmp_path):
+    class Greedy(DepthRecipe):
+        def review(self):
+            raise MemoryError
+
+    with pytest.raises(MemoryError):
+        train(Greedy, DepthRecipe.presets["smoke"], tmp_path)
+    assert steps_in(tmp_path / "checkpoint.safetensors") == 4
+
+
 def test_the_translator_learns_from_a_folder_and_frozen_features(tmp_path, caplog):
     (tmp_path / "frames").mkdir()
     for index in range(3):

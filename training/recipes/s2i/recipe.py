@@ -1,4 +1,4 @@
-"""The training step. G makes a photo from the source, which is depth or the simulator's picture; F goes back."""
+"""The cycle's training step: every term of every method."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 
 from sim2real_ros.inference.bundle import Bundle, Manifest
-from sim2real_ros.networks.cycle import DepthToImage, ImageToDepth, ImageToImage, decode_depth, encode_depth
+from sim2real_ros.networks.cycle import decode_depth, encode_depth
 from sim2real_ros.networks.wall_texture import WallTexture
 from training import losses
 from training.data import appearance, clinical
@@ -20,12 +20,13 @@ from training.data.inputs import open_data
 from training.data.pairs import Pairs
 from training.data.tissue import draw_tile
 from training.data.views import mirrored
-from training.discriminators import Pool, initialised, patch_gan
+from training.discriminators import Pool
 from training.figures import depth_rmse
 from training.frozen import FrozenDepth
 from training.fsim import phase_loss
 from training.recipe import Average, Product, Recipe, Stored
-from training.recipes.s2i.aids import jittered, shaded, start_smooth
+from training.recipes.s2i.aids import shaded
+from training.recipes.s2i.networks import Cycle, Generators, Judges
 from training.recipes.s2i.settings import PRESETS, CycleSettings, reads_depth
 
 _WARM_START_WEIGHT = 20
@@ -38,62 +39,6 @@ class Batch(NamedTuple):
     """Both in -1..1."""
     depth: Tensor
     rays: Tensor
-
-
-class Cycle(NamedTuple):
-    """With Z for the source and I for the photo."""
-
-    fake_photo: Tensor
-    """G(Z)"""
-    cycled_source: Tensor
-    """F(G(Z))"""
-    fake_source: Tensor
-    """F(I)"""
-    cycled_photo: Tensor
-    """G(F(I))"""
-    same_source: Tensor
-    """F(Z)"""
-    beyond: Tensor
-    """F(G(F(I))) where the source is depth, else G(I)."""
-
-
-class Generators(nn.Module):
-    def __init__(self, settings: CycleSettings) -> None:
-        super().__init__()
-        self.reads_depth, shape = reads_depth(settings.method), (settings.width, settings.blocks, settings.max_depth)
-        self.to_photo = initialised((DepthToImage if self.reads_depth else ImageToImage)(*shape))
-        self.to_source = initialised((ImageToDepth if self.reads_depth else ImageToImage)(*shape))
-        self._spoiled = jittered if settings.short_run else lambda photo: photo
-        if settings.short_run:
-            start_smooth(self)
-
-    def forward(self, source: Tensor, photo: Tensor) -> Cycle:
-        def each(network: nn.Module, *batches: Tensor) -> tuple[Tensor, ...]:
-            # Instance norm keeps images apart, so several batches can go through at once.
-            return network(torch.cat(batches).contiguous()).chunk(len(batches))
-
-        g, f = self.to_photo.generator, self.to_source.generator
-        fake_source, same_source = each(f, photo, source)
-        if self.reads_depth:
-            fake_photo, cycled_photo = each(g, source, fake_source)
-            cycled_source, beyond = each(f, self._spoiled(fake_photo), self._spoiled(cycled_photo))
-        else:
-            fake_photo, cycled_photo, beyond = each(g, source, fake_source, photo)
-            (cycled_source,) = each(f, fake_photo)
-        return Cycle(fake_photo, cycled_source, fake_source, cycled_photo, same_source, beyond)
-
-
-class Judges(nn.Module):
-    """One for photos, and one for (photo, depth) pairs or, where the source is a picture, for those."""
-
-    def __init__(self, settings: CycleSettings) -> None:
-        super().__init__()
-        directional = reads_depth(settings.method)
-        self.photos = patch_gan(3, settings.discriminator_width)
-        self.other = patch_gan(6 if directional else 3, settings.discriminator_width, directional)
-
-    def forward(self, photos: list[Tensor], others: list[Tensor]) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
-        return self.photos(torch.cat(photos)).chunk(len(photos)), self.other(torch.cat(others)).chunk(len(others))
 
 
 def _labelled(score: Tensor, label: float) -> Tensor:
