@@ -77,6 +77,10 @@ class Camera:
         """The same field of view on another pixel grid."""
         return self if (width, height) == (self.width, self.height) else _resized(self, width, height)
 
+    def at_width(self, width: int) -> Camera:
+        """Resized, keeping its shape."""
+        return self.resized(width, round(width * self.height / self.width))
+
     def cropped(self, left: int, top: int, width: int, height: int) -> Camera:
         """The same lens behind a window on the image, which may reach past it."""
         a, b, cx, c, d, cy = self.affine

@@ -3,18 +3,31 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from sim2real_ros.errors import InputError, explain
 
 if TYPE_CHECKING:
     import numpy as np
+
+S = TypeVar("S", bound="Settings")
 
 
 class Settings(BaseModel):
     """Each field's docstring is its description."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @classmethod
+    def checked(cls: type[S], given: Mapping[str, Any]) -> S:
+        """From a user's values; a bad one is an InputError."""
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise InputError(explain(error)) from None
 
 
 class CameraSettings(Settings):

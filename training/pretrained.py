@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import os
 from collections.abc import Iterator
@@ -64,7 +65,7 @@ def depth_anything_from(name: str | None, option: str, max_depth: float | None) 
         config.depth_estimation_type, config.max_depth = "metric", 1
     # A folder's path is of no use to others, and may say more than its owner wants.
     plain = json.loads(config.to_json_string(use_diff=False), object_hook=lambda d: d | _unnamed(d))
-    network = DepthAnything(json.loads(json.dumps(plain)), max_depth or 1)
+    network = DepthAnything(copy.deepcopy(plain), max_depth or 1)
     if unused := network.model.load_state_dict(weights, strict=False).unexpected_keys:
         raise InputError(f"{name} has weights that Depth Anything lacks, such as {unused[0]}")
     return network, plain

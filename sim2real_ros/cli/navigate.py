@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import argparse
 
-from pydantic import ValidationError
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
 from sim2real_ros.cli.common import progress_bar
-from sim2real_ros.errors import InputError, explain
 from sim2real_ros.evaluation.report import shown
 from sim2real_ros.io.atomic import drafted
 from sim2real_ros.navigation import report
@@ -20,10 +18,7 @@ from sim2real_ros.settings import WorldSettings
 
 
 def main(options: argparse.Namespace) -> None:
-    try:
-        settings = WorldSettings(**{k: v for k, v in vars(options).items() if k in WorldSettings.model_fields})
-    except ValidationError as error:
-        raise InputError(explain(error)) from None
+    settings = WorldSettings.checked({k: v for k, v in vars(options).items() if k in WorldSettings.model_fields})
     names = list(dict.fromkeys(options.policy or TITLES))
     for name in names:
         load_policy(name, settings)

@@ -35,6 +35,10 @@ class Control(BaseModel):
     maximum: float
     integer: bool = False
 
+    def wrapped(self, number: int) -> int:
+        """Any number as a value of a control that counts from zero, such as a style or a seed."""
+        return number % (int(self.maximum) + 1)
+
 
 class Provenance(BaseModel):
     command: str

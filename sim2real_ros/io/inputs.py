@@ -6,9 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
-from sim2real_ros.errors import InputError, explain
+from sim2real_ros.errors import InputError
 from sim2real_ros.io.image_files import IMAGE_SUFFIXES
 from sim2real_ros.io.layouts import find_sequences
 from sim2real_ros.io.reader import Reader
@@ -19,10 +17,7 @@ BAG_SUFFIXES = (".mcap", ".db3", ".bag", ".mcap.zstd", ".db3.zstd")
 
 def open_input(source: str | Path, **settings: Any) -> Reader:
     """`source` is sim, a bag, a dataset, a folder of images, a video or /dev/video*. `settings` are InputSettings."""
-    try:
-        chosen = InputSettings(**settings)
-    except ValidationError as error:
-        raise InputError(explain(error)) from None
+    chosen = InputSettings.checked(settings)
     kind = _reader_for(source)
     if idle := [name for name in chosen.model_dump(exclude_defaults=True) if name not in kind.understands]:
         raise InputError(f"{', '.join(idle)} has no effect on {kind.description}")

@@ -21,9 +21,8 @@ class SimulatedReader(Reader):
     @cached_property
     def simulated_camera(self) -> Camera:
         camera = self.camera or Camera.preset("colonoscope")
-        width = self.settings.width or camera.width
         # Casting through the lens that CameraInfo carries makes the two agree exactly.
-        return camera.resized(width, round(width * camera.height / camera.width)).for_ros()
+        return camera.at_width(self.settings.width or camera.width).for_ros()
 
     @cached_property
     def simulator(self) -> Simulator:

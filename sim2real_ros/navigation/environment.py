@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import gymnasium
 import numpy as np
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from sim2real_ros import panels
 from sim2real_ros.camera import find_camera
-from sim2real_ros.errors import InputError, explain
+from sim2real_ros.errors import InputError
 from sim2real_ros.inference.depth_estimator import DepthEstimator
 from sim2real_ros.inference.translator import Translator
 from sim2real_ros.navigation.guidance import RANGE
@@ -35,13 +35,9 @@ class Colonoscopy(gymnasium.Env[np.ndarray, np.ndarray]):
     """
 
     def __init__(self, render_mode: str | None = None, **settings: Any) -> None:
-        try:
-            self.settings = chosen = EnvironmentSettings(**settings)
-        except ValidationError as error:
-            raise InputError(explain(error)) from None
+        self.settings = chosen = EnvironmentSettings.checked(settings)
         self.metadata, self.render_mode = {**self.metadata, "render_fps": chosen.rate}, render_mode
-        camera = find_camera(chosen.camera)
-        self.camera = camera.resized(chosen.width, round(chosen.width * camera.height / camera.width))
+        self.camera = find_camera(chosen.camera).at_width(chosen.width)
         size = (self.camera.height, self.camera.width)
         self.action_space = gymnasium.spaces.Box(-1, 1, (4,), np.float32)
         if chosen.observation == "image":
@@ -89,7 +85,7 @@ class Colonoscopy(gymnasium.Env[np.ndarray, np.ndarray]):
         if kind != "true_depth":
             # Each colon is another patient.
             style = self._translator.controls.get("style")
-            controls = {"style": self._number % (int(style.maximum) + 1)} if style else {}
+            controls = {"style": style.wrapped(self._number)} if style else {}
             seen = translated(frame, self._translator, controls).image
         assert seen is not None
         if kind == "estimated_depth":

@@ -52,10 +52,11 @@ def guide(
     if min(width, height) < 2:
         return Guidance("unsure")
     view, depth = camera.resized(*depth.shape[::-1]).cropped(*box), depth[top : top + height, left : left + width]
-    points, (headings, reach) = _wall(depth, view), _sampled(depth, view, _HEADINGS)
+    (rays, distance), (headings, reach) = (_sampled(depth, view, side) for side in (_POINTS, _HEADINGS))
+    points = _wall(rays, distance)
     if not (len(points) and (reach > 0).any()):
         return Guidance("unsure")
-    clearance = max(0.0, float(np.nanmin(_sampled(depth, view, _POINTS)[1])) - radius)
+    clearance = max(0.0, float(np.nanmin(distance)) - radius)
 
     spare = _room(points, headings) - _SQUEEZE * radius
     passable = (spare > 0) & (reach[:, None] > _STOPS)
@@ -104,9 +105,8 @@ def _sampled(depth: np.ndarray, camera: Camera, side: int) -> tuple[np.ndarray, 
     return small.rays.reshape(-1, 3), distance.ravel()
 
 
-def _wall(depth: np.ndarray, camera: Camera) -> np.ndarray:
+def _wall(rays: np.ndarray, distance: np.ndarray) -> np.ndarray:
     """Points on the wall. Where it leaves the view, it is taken to go on beside the tip."""
-    rays, distance = _sampled(depth, camera, _POINTS)
     points, known = rays * distance[:, None], ~np.isnan(distance)
     inner = cv2.erode(known.view(np.uint8).reshape(_POINTS, -1), np.ones((3, 3), np.uint8), borderValue=0).ravel()
     rim = points[known & (inner == 0)]

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file
@@ -26,8 +23,9 @@ ARCHITECTURES = {
 """Imported when needed, since some take libraries that the others do without."""
 
 
-def load_network(architecture: str, arguments: Mapping[str, Any], weights: Path) -> nn.Module:
+def network_of(bundle: Bundle) -> nn.Module:
     """A frozen network on the CPU."""
+    architecture, weights = bundle.manifest.architecture, bundle.folder / WEIGHTS
     if architecture not in ARCHITECTURES:
         raise BundleError(f"unknown architecture {architecture!r}; this release has {', '.join(ARCHITECTURES)}")
     try:
@@ -35,12 +33,8 @@ def load_network(architecture: str, arguments: Mapping[str, Any], weights: Path)
     except ImportError as error:
         raise BackendError(f"{architecture} in torch needs the `training` extra ({error})") from None
     try:
-        network = kind(**arguments)
+        network = kind(**bundle.manifest.arguments)
         network.load_state_dict(load_file(weights), assign=True)
     except (TypeError, ValueError, RuntimeError, OSError, SafetensorError) as error:
         raise BundleError(f"{weights} does not hold the weights of {architecture}: {error}") from None
     return network.eval().requires_grad_(False)
-
-
-def network_of(bundle: Bundle) -> nn.Module:
-    return load_network(bundle.manifest.architecture, bundle.manifest.arguments, bundle.folder / WEIGHTS)

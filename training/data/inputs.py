@@ -64,6 +64,11 @@ def open_data(
     return open_input(name, **given)
 
 
+def affordable(reader: Reader, limit: int) -> int:
+    """A limit that is meant for a dataset would have the simulator cast views for many minutes."""
+    return min(limit, 4096) if reader.endless else limit
+
+
 def spread(reader: Reader, streams: list[Stream], limit: int) -> Iterator[tuple[int, Entry]]:
     """At most `limit` entries, from all over the input."""
     entries, total = numbered(reader, streams, limit if reader.endless else None)

@@ -48,6 +48,8 @@ class Pairs:
             depth, camera = frame.depth if label == "depth" else frame.estimate, frame.camera.resized(size, size)
             if depth is None:
                 raise FrameError("missing", "it has no depth")
+            if images and frame.image is None:
+                raise FrameError("missing", "it has no image")
             check_plausible(depth)
             frame = paint(frame) if paint else frame
             if smooth:

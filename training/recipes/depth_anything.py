@@ -16,7 +16,7 @@ from sim2real_ros.inference.bundle import Manifest
 from sim2real_ros.networks.export import Method
 from training import losses
 from training.data.clinical import turned
-from training.data.inputs import open_data
+from training.data.inputs import affordable, open_data
 from training.data.pairs import Pairs
 from training.pretrained import depth_anything_from
 from training.recipe import Product, Recipe, Stored
@@ -70,7 +70,7 @@ class DepthAnythingRecipe(Recipe[DepthAnythingSettings]):
             raise InputError("name the images and depth to learn from with --pairs")
         reader = open_data(settings.pairs, settings.pairs_options, settings.size, 2 * settings.seed)
         self._network, config = depth_anything_from(settings.base, "--base", settings.max_depth)
-        frames = min(settings.frames, 4096) if reader.endless else settings.frames
+        frames = affordable(reader, settings.frames)
         self._pairs = Pairs(reader, settings.size, frames, accelerator.device)
 
         # The last layer gave disparity. It starts again, from a typical depth.

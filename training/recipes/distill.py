@@ -70,7 +70,7 @@ class DistillRecipe(RealtimeRecipe[DistillSettings]):
             assert frame.depth is not None
             number = zlib.crc32(frame.depth.tobytes()) % self.settings.styles if style is None else style
             name = self._variety
-            controls = {name: number % (self._teacher.controls[name].maximum + 1)} if name else {}
+            controls = {name: self._teacher.controls[name].wrapped(number)} if name else {}
             return replace(frame, image=translated(frame, self._teacher, controls).image)
 
         reader = open_data(source, options, max(self.settings.size, self._teacher.size[0]), pool)

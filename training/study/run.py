@@ -17,8 +17,8 @@ from sim2real_ros.inference.bundle import Bundle
 from sim2real_ros.io.reader import Reader
 from training import image_metrics
 from training.command import Command
-from training.data.clinical import read_frames
-from training.data.inputs import open_data
+from training.data.clinical import open_clinical, read_frames
+from training.data.inputs import affordable, open_data
 from training.image_metrics import Eye, Seen
 from training.recipes.pps_ctrl.settings import DOMAINS, PIPELINE
 from training.run_folder import Record, RunFolder
@@ -84,7 +84,7 @@ class Direction:
         for reader in paired:
             reader.require("image")
             reader.require("depth")
-        open_data(settings.clinical, settings.clinical_options).require("image")
+        open_clinical(settings)
         if settings.reference:
             open_data(settings.reference, settings.reference_options).require("image")
         if settings.realtime_bundle:
@@ -98,7 +98,7 @@ class Direction:
     def run(self, eye: Eye) -> dict[str, Any]:
         settings = self._settings
         reader = open_data(settings.source, settings.source_options)
-        limit = min(settings.translated_frames, 4096) if reader.endless else settings.translated_frames
+        limit = affordable(reader, settings.translated_frames)
         source = stages.copy_source(reader, limit, self._out / NONE / "pairs")
         rows = {name: self._row(name, source, eye) for name in settings.rows}
         grid.write_translations(self._out, [name for name in rows if name != UPPER_BOUND], self._reference_frames)

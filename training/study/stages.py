@@ -94,7 +94,7 @@ def translate(source: Path, bundle: str | Path, through: Path | None, target: Pa
             assert frame.depth is not None
             # A dataset should show a translator's whole range, and be the same each time.
             number = zlib.crc32(frame.depth.tobytes())
-            drawn = {n: number % (int(c.maximum) + 1) for n, c in translator.controls.items() if n in ("style", "seed")}
+            drawn = {n: c.wrapped(number) for n, c in translator.controls.items() if n in ("style", "seed")}
             return replace(translated(frame, translator, drawn, estimator), pose=None)
 
         contents = Contents(streams=["depth", "image"], origin="translated", max_depth=reader.max_depth, rate=30)

@@ -14,7 +14,7 @@ from torch import Tensor
 from sim2real_ros.inference.diffusion import EMPTY_PROMPT, REAL_PROMPT, denoised
 from training import losses
 from training.data import clinical
-from training.data.inputs import open_data
+from training.data.inputs import affordable, open_data
 from training.data.pairs import Pairs
 from training.figures import psnr
 from training.recipe import Learner
@@ -39,7 +39,7 @@ class PpsStage(Learner[PpsSettings]):
         if settings.gradient_checkpointing:
             self.pipeline.unet.enable_gradient_checkpointing()
         reader = open_data(settings.source, settings.source_options, settings.size, 2 * settings.seed)
-        frames = min(settings.source_frames, 4096) if reader.endless else settings.source_frames
+        frames = affordable(reader, settings.source_frames)
         self.sources = Pairs(reader, settings.size, frames, device, smooth=True)
 
     def schedule(self, step: int) -> float:
