@@ -1,17 +1,21 @@
 """ros2 launch sim2real_ros pipeline.launch.py [name:=value ...]; sim2real_ros/pipeline.py says what starts."""
 
+from functools import partial
+
 from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
 from launch_ros.actions import Node
 
-from sim2real_ros.pipeline import ARGUMENTS, PACKAGE, describe
+from sim2real_ros.arguments import ARGUMENTS
+from sim2real_ros.pipeline import PACKAGE, describe
 
 
-def _stop_all(event, context):
-    if event.returncode == 0 and not context.is_shutdown:
+def _ended(process, event, context):
+    if context.is_shutdown or process.comes_back(event.returncode):
+        return None
+    if process.finished(event.returncode):
         return Shutdown(reason=f"{event.process_name} has finished")
-    if not context.is_shutdown:
-        raise RuntimeError(f"{event.process_name} ended with status {event.returncode}; its last message says why")
+    raise RuntimeError(f"{event.process_name} ended with status {event.returncode}; its last message says why")
 
 
 def _nodes(context):
@@ -23,7 +27,10 @@ def _nodes(context):
             arguments=process.arguments,
             additional_env=pipeline.environment,
             output="screen",
-            on_exit=_stop_all if process.package == PACKAGE else None,
+            on_exit=partial(_ended, process) if process.package == PACKAGE else None,
+            # The delay lets `_ended` shut everything down first, for a node that is not to come back.
+            respawn=process.restartable,
+            respawn_delay=0.3,
         )
         for process in pipeline.processes
     ]

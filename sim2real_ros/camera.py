@@ -91,7 +91,10 @@ class Camera:
         u, v = np.arange(self.width)[None, :], np.arange(self.height)[:, None]
         x, y = (row[0] * u + row[1] * v + row[2] for row in np.linalg.inv(self.matrix)[:2])
         rays, real = self.lens.unproject(x, y)
-        rays, covered = rays.astype(np.float32), real & (rays[..., 2] >= MIN_RAY_Z)
+        # Absurd intrinsics overflow.
+        broken = ~np.isfinite(rays).all(axis=-1)
+        rays[broken] = (0, 0, 1)
+        rays, covered = rays.astype(np.float32), real & ~broken & (rays[..., 2] >= MIN_RAY_Z)
         rays.flags.writeable = covered.flags.writeable = False
         return rays, covered
 

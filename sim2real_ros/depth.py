@@ -20,7 +20,7 @@ def check_plausible(depth: np.ndarray) -> None:
         else:
             cause = "it is all zero" if (sample == 0).all() else "it is all NaN, infinite or zero"
         raise FrameError("empty", f"the depth frame holds no depth: {cause}")
-    median = float(np.median(values))
+    median = float(np.partition(values, values.size // 2)[values.size // 2])
     if not PLAUSIBLE[0] <= median <= PLAUSIBLE[1]:
         raise FrameError(
             "units",

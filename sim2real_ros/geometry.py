@@ -11,6 +11,8 @@ from sim2real_ros.errors import FrameError
 
 BODY_TO_OPTICAL = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]], dtype=float)
 """Multiplied on the right, turns the pose of a body frame (x forward, z up) into that of its optical frame."""
+_FARTHEST = 1e8
+"""Metres. Far beyond any map's coordinates, and far below where float32 overflows."""
 
 
 def make_pose(rotation: np.ndarray, position: Sequence[float] | np.ndarray) -> np.ndarray:
@@ -47,6 +49,8 @@ def checked_pose(pose: np.ndarray) -> np.ndarray:
     pose = np.asarray(pose, dtype=float)
     if pose.shape != (4, 4) or not np.isfinite(pose).all():
         raise FrameError("pose", f"a pose must be a finite 4x4 matrix; this one has shape {pose.shape}")
+    if np.abs(pose).max() > _FARTHEST:
+        raise FrameError("pose", f"a pose must lie within {_FARTHEST:.0e} m of the origin, not at {pose[:3, 3]}")
     rotation = pose[:3, :3]
     if np.abs(rotation @ rotation.T - np.eye(3)).max() > 0.01 or np.abs(pose[3] - (0, 0, 0, 1)).max() > 1e-6:
         raise FrameError("pose", "a pose must be a rotation and a translation over the row 0 0 0 1; is it transposed?")

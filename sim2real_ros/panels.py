@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from sim2real_ros.evaluation.metrics import median_scale
-from sim2real_ros.inference.model import resized
+from sim2real_ros.pixels import resized
 
 _NEAR, _TYPICAL, _FAR = 0.003, 0.02, 0.15
 _LARGEST_ERROR = 0.01

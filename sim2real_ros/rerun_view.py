@@ -15,8 +15,8 @@ import numpy as np
 
 from sim2real_ros import panels
 from sim2real_ros.errors import Sim2RealError
-from sim2real_ros.inference.model import resized
 from sim2real_ros.io.frame import Frame
+from sim2real_ros.pixels import resized
 from sim2real_ros.resources import end_with_parent
 
 # Rerun reports its use to its makers unless this is set; its own switch would change the user's settings for good.

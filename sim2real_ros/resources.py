@@ -35,11 +35,21 @@ def tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(8192 * 8192))
-    # By default glibc returns each large buffer to the kernel, and the next frame faults it in page by page.
+    keep_buffers()
+
+
+def keep_buffers() -> None:
+    """By default glibc returns each large buffer to the kernel, and the next frame faults it in page by page."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         trim_threshold, mmap_threshold = -1, -3
         mallopt(trim_threshold, 256 << 20)
         mallopt(mmap_threshold, 32 << 20)
+
+
+def release_buffers() -> None:
+    """Returns what `keep_buffers` has kept, such as the scratch memory of building a mesh or loading a model."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def end_with_parent() -> None:

@@ -1,5 +1,8 @@
 """A made-up video processor's feed, and helpers to run commands and read their output."""
 
+import contextlib
+import resource
+
 import cv2
 import numpy as np
 
@@ -29,3 +32,14 @@ def sim2real(*arguments):
 def frames_of(source, *streams, **settings):
     """Every frame as stored, without framing."""
     return [entry.load(streams) for entry in open_input(source, **settings).entries(streams[0], streams[1:])]
+
+
+@contextlib.contextmanager
+def full_disk(size):
+    """No file can grow past `size` bytes."""
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, usual[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)

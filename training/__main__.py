@@ -11,6 +11,7 @@ from accelerate import PartialState
 
 from sim2real_ros.errors import InputError, Sim2RealError
 from sim2real_ros.io.atomic import refuse_existing
+from sim2real_ros.resources import keep_buffers
 from training import command
 from training.export import export, export_pretrained
 from training.loop import train
@@ -35,7 +36,12 @@ def _parser() -> argparse.ArgumentParser:
     which = exporter.add_mutually_exclusive_group()
     which.add_argument("--part", default="", help="another of the run's models: `depth` is F of s2i")
     which.add_argument("--pretrained", action="store_true", help="DIR is the hub id or folder of Depth Anything")
-    exporter.add_argument("--precision", choices=["float32", "float16"], default="float32", help="of a diffusion model")
+    exporter.add_argument(
+        "--precision",
+        choices=["float32", "float16", "int8"],
+        default="float32",
+        help="float16 is for a diffusion model; int8 for a real-time one, which then runs in float16 on a GPU",
+    )
 
     realism = commands.add_parser("realism", help="FID, KID and IS of one set of images against another.")
     realism.add_argument("images", metavar="INPUT")
@@ -64,16 +70,17 @@ def main(arguments: list[str]) -> None:
         given = ["--preset", "adapt", "--clinical", options.frames, *options.settings]
         main(["realtime-translator", *given, "--out", out, "--resume"])
         if PartialState().is_main_process:
-            export(Path(out), options.bundle)
+            export(Path(out), options.bundle, precision="int8")
     elif options.pretrained:
         if options.precision != "float32":
-            raise InputError("--precision is for diffusion models; Depth Anything exports in float32")
+            raise InputError("Depth Anything exports in float32")
         export_pretrained(options.run, options.bundle)
     else:
         export(Path(options.run), options.bundle, options.part, options.precision)
 
 
 if __name__ == "__main__":
+    keep_buffers()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("training").setLevel(logging.INFO)
     try:

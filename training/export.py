@@ -15,25 +15,25 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from sim2real_ros import Camera, DepthEstimator, Translator
 from sim2real_ros.errors import BundleError, InputError
+from sim2real_ros.inference import agreement
 from sim2real_ros.inference.backends import open_backend
-from sim2real_ros.inference.bundle import CARD, MANIFEST, WEIGHTS, Bundle, Manifest, Provenance, sha256
+from sim2real_ros.inference.bundle import CARD, GRAPH, HALF_GRAPH, WEIGHTS, Bundle, Manifest, Provenance
+from sim2real_ros.inference.cpu_backend import CpuBackend
 from sim2real_ros.inference.signature import graphs_of
+from sim2real_ros.inference.torch_backend import TorchBackend
 from sim2real_ros.io.atomic import drafted, refuse_existing
-from sim2real_ros.networks.export import Method, write_onnx
+from sim2real_ros.networks.depth_anything import relative_manifest
+from sim2real_ros.networks.export import write_graphs, write_onnx
+from sim2real_ros.networks.precision import in_float16
 from sim2real_ros.networks.registry import network_of
-from sim2real_ros.offline.stream import translated
-from sim2real_ros.sim import Simulator
 from training.pretrained import depth_anything_from
+from training.quantise import quantise
 from training.recipe import Stored
 from training.recipes import RECIPES
 from training.run_folder import RunFolder, arguments_in, steps_in, store_tensors
 
 log = logging.getLogger(__name__)
-
-_TOLERANCE, _HALF_TOLERANCE = 1e-3, 2e-2
-"""The mean difference between ONNX and torch in float32, as a share of the mean output."""
 
 
 def export(run: Path, target: Path, part: str = "", precision: str = "float32") -> None:
@@ -56,11 +56,13 @@ def export(run: Path, target: Path, part: str = "", precision: str = "float32") 
     manifest = recipe.manifest(settings, Stored(part, arguments_in(weights), training))
     figures = json.loads(path.read_bytes()) if (path := run / "validation.json").exists() else {}
     card = _card(target.name, recipe.__doc__ or "", manifest, figures)
-    if precision == "float32":
-        _write_bundle(target, manifest, card, lambda path: shutil.copyfile(weights, path))
+    if precision == "int8" and not manifest.realtime:
+        raise InputError(f"--precision int8 is for the real-time models, not for {manifest.architecture}")
+    if precision != "float16":
+        _write_bundle(target, manifest, card, lambda path: shutil.copyfile(weights, path), int8=precision == "int8")
         return
     if not manifest.diffusion:
-        raise InputError(f"--precision {precision} is for diffusion models; {record.recipe} exports in float32")
+        raise InputError("--precision float16 is for diffusion models; with int8, a real-time model gets it for GPUs")
     # Rounding is judged against the run's own float32 weights.
     exact = partial(_in_torch, Bundle(run, manifest.model_copy(deep=True)))
     manifest.arguments["precision"] = precision
@@ -78,16 +80,8 @@ def export_pretrained(name: str, target: Path) -> None:
     refuse_existing(target)
     network, config = depth_anything_from(name, "export --pretrained", None)
     command = shlex.join(["python", "-m", "training", "export", "--pretrained", name, target.name])
-    manifest = Manifest(
-        kind="depth",
-        architecture="depth-anything",
-        arguments={"config": config},
-        width=518,
-        height=518,
-        units="relative",
-        confidence=False,
-        training=Provenance(command=command, seed=0, steps=0, data="its makers', whose licence holds for this bundle"),
-    )
+    data = "its makers', whose licence holds for this bundle"
+    manifest = relative_manifest(config, Provenance(command=command, seed=0, steps=0, data=data))
     card = _card(target.name, "Pretrained Depth Anything. It gives relative depth, not metres.", manifest, {})
     _write_bundle(target, manifest, card, lambda path: store_tensors(path, network.state_dict()))
 
@@ -98,28 +92,42 @@ def _write_bundle(
     card: str,
     write_weights: Callable[[Path], object],
     exact: Callable[[], list[np.ndarray]] | None = None,
+    int8: bool = False,
 ) -> None:
     with drafted(target) as draft:
         draft.mkdir()
         write_weights(draft / WEIGHTS)
         bundle = Bundle(draft, manifest)
-        _write_graphs(bundle)
-        manifest.files = {path.name: sha256(path) for path in sorted(draft.iterdir())}
-        (draft / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
-        results = zip(_results(bundle, "cpu"), exact() if exact else _in_torch(bundle), strict=True)
-        difference = float(np.max([np.abs(ours - theirs).mean() / np.abs(theirs).mean() for ours, theirs in results]))
-        if not difference <= (_HALF_TOLERANCE if exact else _TOLERANCE):
-            raise BundleError(
-                f"the ONNX graph differs from torch by {difference:.1e} of the mean output; nothing written"
-            )
+        write_graphs(bundle, network_of(bundle))
+        found, expected = _results(bundle, "cpu"), exact() if exact else _in_torch(bundle)
+        _check("the ONNX graph", found, expected, agreement.ROUNDED if exact else agreement.EXACT)
+        if int8:
+            _reduce(bundle, expected)
+        bundle.seal()
         (draft / CARD).write_text(card, encoding="utf-8")
-    log.info("wrote %s; ONNX differs from torch by %.1e of the mean output", target, difference)
+    log.info("wrote %s", target)
 
 
-def _write_graphs(bundle: Bundle) -> None:
-    network = network_of(bundle)
-    for graph in graphs_of(bundle.manifest):
-        write_onnx(Method(network, graph.method), graph.inputs, graph.outputs, bundle.folder / graph.file)
+def _reduce(bundle: Bundle, expected: list[np.ndarray]) -> None:
+    """INT8 for a CPU, and float16 for a GPU."""
+    quantise(bundle.folder / GRAPH, bundle.manifest)
+    _check("INT8", _results(bundle, "cpu"), expected, agreement.ROUNDED)
+    (graph,), halved = graphs_of(bundle.manifest), in_float16(network_of(bundle))
+    write_onnx(halved, graph.inputs, graph.outputs, bundle.folder / HALF_GRAPH)
+    # On a CPU, ONNX Runtime computes a float16 graph in float32, so only torch would show an overflow.
+    for name, backend in (
+        ("the float16 graph", CpuBackend(bundle.folder / HALF_GRAPH, 0)),
+        ("float16", TorchBackend(halved, graph, "cpu")),
+    ):
+        _check(name, agreement.results(bundle, backend), expected, agreement.ROUNDED)
+
+
+def _check(name: str, found: list[np.ndarray], expected: list[np.ndarray], tolerance: float) -> None:
+    difference = agreement.difference(found, expected)
+    finding = f"{name} differs from torch in float32 by {difference:.1e} of the mean output"
+    if not difference <= tolerance:
+        raise BundleError(f"{finding}; nothing written")
+    log.info("%s", finding)
 
 
 def _in_torch(bundle: Bundle) -> list[np.ndarray]:
@@ -129,17 +137,9 @@ def _in_torch(bundle: Bundle) -> list[np.ndarray]:
 
 
 def _results(bundle: Bundle, backend: str) -> list[np.ndarray]:
-    """Of one simulated frame."""
     # The exporter's garbage holds the weights, which may be gigabytes.
     gc.collect()
-    manifest, opened = bundle.manifest, open_backend(bundle, backend)
-    frame = Simulator(0, Camera.preset("colonoscope").resized(manifest.width, manifest.height)).frame(10)
-    assert frame.image is not None
-    if manifest.kind == "translator":
-        controls = {"steps": 2} if "steps" in manifest.controls else {}
-        return [np.array(translated(frame, Translator(bundle, opened), controls).image, float)]
-    estimate = DepthEstimator(bundle, opened)(frame.image, frame.camera)
-    return [x for x in (estimate.depth, estimate.confidence) if x is not None]
+    return agreement.results(bundle, open_backend(bundle, backend))
 
 
 def _card(name: str, summary: str, manifest: Manifest, figures: dict[str, float]) -> str:

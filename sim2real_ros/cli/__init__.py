@@ -6,16 +6,16 @@ import argparse
 import importlib
 import logging
 import math
+import pkgutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from sim2real_ros import __version__
+from sim2real_ros.arguments import ARGUMENTS
 from sim2real_ros.errors import Sim2RealError
-from sim2real_ros.pipeline import ARGUMENTS
 from sim2real_ros.resources import tune_process
-from sim2real_ros.settings import InputSettings, Settings, SimulatorSettings, WorldSettings
 
 
 def _positive(text: str) -> float:
@@ -49,9 +49,16 @@ def _assignment(text: str) -> tuple[str, float]:
 _ASSIGNMENTS: dict[str, Any] = {"action": "append", "default": [], "type": _assignment, "metavar": "NAME=NUMBER"}
 
 
-def _add_settings(parser: argparse.ArgumentParser, settings: type[Settings], title: str = "input") -> None:
+_SETTINGS = {
+    "simulate": ("SimulatorSettings", "input"),
+    **dict.fromkeys(("translate", "depth", "eval"), ("InputSettings", "input")),
+    "navigate": ("WorldSettings", "world"),
+}
+
+
+def _add_settings(parser: argparse.ArgumentParser, settings: str, title: str) -> None:
     group = parser.add_argument_group(title)
-    for name, field in settings.model_fields.items():
+    for name, field in pkgutil.resolve_name(f"sim2real_ros.settings:{settings}").model_fields.items():
         kind: dict[str, Any] = {"action": "store_true"} if field.annotation is bool else {"metavar": "X"}
         group.add_argument(f"--{name.replace('_', '-')}", default=argparse.SUPPRESS, help=field.description, **kind)
 
@@ -62,7 +69,6 @@ def _add_offline(commands: Any) -> None:
     simulate.set_defaults(input="sim")
     simulate.add_argument("out", type=Path, metavar="OUT", help=out)
     simulate.add_argument("--frames", type=_count, default=300, metavar="N", help="default: 300")
-    _add_settings(simulate, SimulatorSettings)
 
     translate = commands.add_parser("translate", help="turn an input's depth into realistic images")
     depth = commands.add_parser("depth", help="estimate the depth of an input's images")
@@ -82,7 +88,6 @@ def _add_offline(commands: Any) -> None:
             command.add_argument("--depth-model", metavar="BUNDLE", help=model, **many)
         command.add_argument("--backend", default="auto", help="auto, cpu, cuda, tensorrt or torch")
         command.add_argument("--frames", type=_count, metavar="N", help="take only the first N")
-        _add_settings(command, InputSettings)
     translate.add_argument(
         "--through", metavar="BUNDLE", help="translate the depth that this depth model reads from the input's images"
     )
@@ -99,7 +104,7 @@ def _add_offline(commands: Any) -> None:
     scoring.add_argument("--min", help="exit with 1 if a figure is lower", **_ASSIGNMENTS)
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(chosen: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="sim2real", description="Simulator depth to endoscope video, and back.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -125,22 +130,35 @@ def _parser() -> argparse.ArgumentParser:
         action="append",
         help="reference, true-depth, darkest, or your FILE.py:CLASS; repeat it to compare (default: those three)",
     )
-    _add_settings(navigate, WorldSettings, "world")
 
-    bench = commands.add_parser("bench", help="time the models, beside the papers' models")
+    bench = commands.add_parser("bench", help="time Python calls, commands and topics, beside their baselines")
+    bench.add_argument(
+        "--only",
+        action="append",
+        choices=["python", "commands", "topics", "pipeline", "peer"],
+        help="one part; repeat it for more (default: all)",
+    )
+    bench.add_argument("--seconds", type=_positive, default=5, help="of each stream (default: 5)")
     bench.add_argument("--translator", help="a bundled model's name, or a bundle's folder")
     bench.add_argument("--depth-model", help="likewise")
     bench.add_argument("--backend", default="cpu", help="for our models (default: cpu); the papers' run on the CPU")
-    bench.add_argument("--threads", type=_count, default=2, help="CPU threads for every model (default: 2)")
+    bench.add_argument("--threads", type=_count, default=2, help="CPU threads for the Python calls (default: 2)")
     bench.add_argument("--rounds", type=_count, default=8, help="turns that each model takes (default: 8)")
     bench.add_argument("--no-baselines", action="store_true", help="leave out the papers' models")
 
+    engine = commands.add_parser("engine", help="build a TensorRT engine ahead, and check it against the CPU")
+    engine.add_argument("bundle", metavar="BUNDLE", help="a bundled model's name, or a bundle's folder")
+
     commands.add_parser("doctor", help="what is installed, and why a back end cannot run")
+    # Settings need pydantic, which the other commands can start without.
+    if chosen in _SETTINGS:
+        _add_settings(commands.choices[chosen], *_SETTINGS[chosen])
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = _parser()
+    argv = sys.argv[1:] if argv is None else argv
+    parser = _parser(argv[0] if argv else "")
     options, rest = parser.parse_known_args(argv)
     # argparse leaves over the launch arguments that follow an option.
     if options.command == "run" and not any(word.startswith("-") for word in rest):

@@ -3,27 +3,45 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import importlib.util
+import pkgutil
 
-import numpy as np
 from rich.console import Console
 from rich.table import Column, Table
 
-from sim2real_ros import DepthEstimator, Translator
-from sim2real_ros.evaluation.bench import SIZES, baseline_jobs, our_job, time_jobs
+from sim2real_ros.bench.common import Section, Setup
+from sim2real_ros.errors import InputError, Sim2RealError
+from sim2real_ros.inference.bundle import DEFAULTS
+from sim2real_ros.nodes.process import ros
+
+_MODULES = {"python": "calls", "commands": "commands", "topics": "topics", "pipeline": "topics", "peer": "topics"}
+
+
+def _print(console: Console, section: Section) -> None:
+    table = Table("", *(Column(heading, justify="right") for heading in section.columns), box=None)
+    for name, row in section.rows.items():
+        table.add_row(name, *(f"{value:.3g}" if value < 100 else f"{value:.0f}" for value in row))
+    console.print(section.title, table, *section.notes, "", sep="\n")
 
 
 def main(options: argparse.Namespace) -> None:
-    translator = Translator.load(options.translator, options.backend, options.threads)
-    estimator = DepthEstimator.load(options.depth_model, options.backend, options.threads)
-    theirs = {} if options.no_baselines else baseline_jobs(options.threads)
-    ours = {f"translation plus depth, {w}x{h}": our_job(translator, estimator, (w, h)) for w, h in SIZES}
-    times = time_jobs(ours | theirs, options.rounds)
-
-    table = Table("", *(Column(heading, justify="right") for heading in ("median, ms", "p90, ms", "calls")), box=None)
-    for name, values in times.items():
-        table.add_row(name, f"{np.median(values):.2f}", f"{np.percentile(values, 90):.2f}", str(len(values)))
-    console = Console(markup=False, highlight=False)
-    console.print(f"back end {translator.backend}, {options.threads} threads", table)
-    if theirs:
-        ratio = sum(np.median(times[name]) for name in theirs) / np.median(times[next(iter(ours))])
-        console.print(f"At 256x256, ours take 1/{ratio:.0f} of the time that the papers' two models take on the CPU.")
+    models = (options.translator or DEFAULTS["translator"], options.depth_model or DEFAULTS["depth"])
+    setup = Setup(*models, options.backend, options.threads, options.rounds, options.seconds, not options.no_baselines)
+    console, parts = Console(markup=False, highlight=False), options.only or list(_MODULES)
+    if options.no_baselines and "peer" in parts:
+        if options.only:
+            raise InputError("--only peer is a baseline, which --no-baselines leaves out")
+        parts.remove("peer")
+    if not options.only and not importlib.util.find_spec("rclpy"):
+        console.print("Topics are left out: they need ROS 2, or the `ros` extra.")
+        parts = [part for part in parts if _MODULES[part] != "topics"]
+    for part in parts:
+        with ros([], publishes_frames=True) if _MODULES[part] == "topics" else contextlib.nullcontext():
+            measure = pkgutil.resolve_name(f"sim2real_ros.bench.{_MODULES[part]}:{part}")
+            try:
+                _print(console, measure(setup))
+            except ImportError as error:
+                raise Sim2RealError(
+                    f"the papers' models need the `bench` extra ({error}); or use --no-baselines"
+                ) from None

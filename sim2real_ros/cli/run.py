@@ -6,37 +6,38 @@ import argparse
 import contextlib
 import math
 import os
-import subprocess
 import sys
-import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from rich.console import Console
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from sim2real_ros.cli.supervisor import Supervisor
 from sim2real_ros.errors import InputError, Sim2RealError
-from sim2real_ros.io.video import VideoWriter
 from sim2real_ros.nodes.process import StopSignal, ros
-from sim2real_ros.pipeline import PACKAGE, Pipeline, describe
-from sim2real_ros.resources import end_with_parent
-
-_GRACE_SECONDS = 5
+from sim2real_ros.pipeline import describe
 
 
 def main(options: argparse.Namespace) -> None:
     pipeline = describe(_launch_arguments(options.arguments), sys.executable)
-    video = VideoWriter(options.video) if options.video else None
+    video = None
+    if options.video:
+        # The video's libraries would cost every other run memory and time.
+        from sim2real_ros.io.video import VideoWriter
+
+        video = VideoWriter(options.video)
     os.environ.update(pipeline.environment)
     stop, console = StopSignal(), Console(markup=False, highlight=False)
     with contextlib.ExitStack() as stack:
         stack.enter_context(ros([], publishes_frames=False))
         from sim2real_ros.nodes.monitor import Monitor
 
-        nodes = stack.enter_context(_started(pipeline, console))
-        monitor = Monitor(pipeline.namespace, list(nodes), video)
+        supervisor = stack.enter_context(contextlib.closing(Supervisor(pipeline, console)))
+        supervisor.start()
+        monitor = Monitor(pipeline.namespace, supervisor.nodes, video)
         stack.callback(monitor.close)
         if video:
             stack.callback(video.close)
@@ -45,11 +46,8 @@ def main(options: argparse.Namespace) -> None:
         deadline, shown = math.inf, time.monotonic()
         while not stop.received and (now := time.monotonic()) < deadline:
             monitor.listen(0.1)
-            for name, process in nodes.items():
-                if process.poll() == 0 and name == "source":
-                    deadline = now
-                elif process.returncode is not None and not stop.received:
-                    raise Sim2RealError(f"{name} ended with status {process.returncode}; its last message says why")
+            if not stop.received and supervisor.finished():
+                break
             if options.seconds and all(monitor.figures.values()):
                 deadline = min(deadline, now + options.seconds)
             # A log file gets a table now and then, since it cannot be redrawn.
@@ -73,49 +71,6 @@ def _launch_arguments(words: Iterable[str]) -> dict[str, str]:
             raise InputError(f"write a launch argument as name:=value, not {word!r}")
         arguments[name] = value
     return arguments
-
-
-@contextlib.contextmanager
-def _started(pipeline: Pipeline, console: Console) -> Iterator[dict[str, subprocess.Popen[str]]]:
-    """Starts every process and yields our nodes by name. Closing RViz does not end the pipeline."""
-
-    def relay(lines: Iterable[str]) -> None:
-        for line in lines:
-            console.print(Text.from_ansi(line.rstrip()), soft_wrap=True)
-
-    processes, nodes, relays = [], {}, []
-    try:
-        for spec in pipeline.processes:
-            ours = spec.package == PACKAGE
-            command = [sys.executable, "-m", f"{PACKAGE}.nodes"] if ours else []
-            # In a session of its own, a node gets one signal from us and none from the terminal.
-            process = subprocess.Popen(
-                [*command, spec.executable, *spec.arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                errors="replace",
-                start_new_session=True,
-                preexec_fn=end_with_parent,
-            )
-            processes.append(process)
-            if ours:
-                nodes[spec.executable] = process
-        relays = [threading.Thread(target=relay, args=(process.stdout,), daemon=True) for process in processes]
-        for thread in relays:
-            thread.start()
-        yield nodes
-    finally:
-        for process in processes:
-            process.terminate()
-        deadline = time.monotonic() + _GRACE_SECONDS
-        for process in processes:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(max(0, deadline - time.monotonic()))
-            process.kill()
-            process.wait()
-        for thread in relays:
-            thread.join(1)
 
 
 def _table(figures: dict[str, dict[str, str]]) -> Table:

@@ -12,8 +12,9 @@ import numpy as np
 
 from sim2real_ros.errors import BackendError, InputError
 from sim2real_ros.inference.bundle import Bundle
+from sim2real_ros.inference.cpu_backend import CpuBackend
 from sim2real_ros.inference.diffusion import Sampler
-from sim2real_ros.inference.onnx_backend import CpuBackend, GpuBackend
+from sim2real_ros.inference.gpu_backend import GpuBackend
 from sim2real_ros.inference.signature import graphs_of
 
 log = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ def _open_graphs(bundle: Bundle, name: str, threads: int) -> Sequence[Backend]:
     if name == "cpu":
         return [CpuBackend(bundle.folder / graph.file, threads) for graph in graphs]
     if name in ("cuda", "tensorrt"):
-        return [GpuBackend(bundle, graph.file, name) for graph in graphs]
+        return [GpuBackend(bundle, graph, name) for graph in graphs]
     if name == "torch":
         if not all(importlib.util.find_spec(module) for module in ("torch", "safetensors")):
             raise BackendError("back end torch needs torch and safetensors: install the `torch` extra")

@@ -16,9 +16,9 @@ from sim2real_ros.resources import resource
 
 FORMAT_VERSION = 1
 MANIFEST, GRAPH, WEIGHTS, CARD = "bundle.json", "model.onnx", "weights.safetensors", "README.md"
-ENCODER, DECODER = "encoder.onnx", "decoder.onnx"
+ENCODER, DECODER, HALF_GRAPH = "encoder.onnx", "decoder.onnx", "model.float16.onnx"
 DEFAULTS = {"translator": "realtime-translator", "depth": "realtime-depth"}
-_MAX_MANIFEST_BYTES = 1 << 20
+_MAX_MANIFEST_BYTES, _MAX_BYTES = 1 << 20, 32 << 30
 
 Kind = Literal["translator", "depth"]
 _Count = Annotated[int, Field(ge=1, le=1024)]
@@ -81,6 +81,10 @@ class Manifest(BaseModel):
     files: dict[str, str] = {}
     """SHA-256 by file name."""
 
+    @property
+    def realtime(self) -> bool:
+        return self.architecture in DEFAULTS.values()
+
 
 class _Versioned(BaseModel):
     format_version: int
@@ -92,21 +96,35 @@ class Bundle:
     manifest: Manifest
 
     @classmethod
-    def open(cls, name: str | Path | None, kind: Kind) -> Bundle:
+    def open(cls, name: str | Path | None, kind: Kind | None = None) -> Bundle:
         """A bundled model by name (the default one for None), or a bundle's folder. Checks every file's hash."""
-        folder = _find(name or DEFAULTS[kind])
+        folder = _find(name or DEFAULTS[kind or "depth"])
         manifest = _read_manifest(folder / MANIFEST)
-        if manifest.kind != kind:
+        if kind and manifest.kind != kind:
             raise BundleError(f"{folder} holds a {manifest.kind} model, where a {kind} model is needed")
+        size = 0
         for file in sorted({GRAPH, WEIGHTS, *((ENCODER, DECODER) if manifest.diffusion else ()), *manifest.files}):
             path = folder / file
             if Path(file).name != file or file not in manifest.files:
                 raise BundleError(f"{folder / MANIFEST} must list {file!r} as a plain file name inside its folder")
             if not path.is_file():
                 raise BundleError(f"{path} is missing from its bundle")
-            if sha256(path) != manifest.files[file]:
+            if (size := size + path.stat().st_size) > _MAX_BYTES:
+                raise BundleError(f"{folder} is larger than the {_MAX_BYTES >> 30} GB that a bundle may take")
+        for file, digest in manifest.files.items():
+            if sha256(path := folder / file) != digest:
                 raise BundleError(f"{path} is damaged: its SHA-256 differs from {MANIFEST}'s; copy the bundle again")
         return cls(folder, manifest)
+
+    @property
+    def has_float16(self) -> bool:
+        """Whether export has checked it in float16, which a GPU then runs."""
+        return HALF_GRAPH in self.manifest.files
+
+    def seal(self) -> None:
+        """Writes the manifest, with the hash of each file that is in the folder."""
+        self.manifest.files = {path.name: sha256(path) for path in sorted(self.folder.iterdir())}
+        (self.folder / MANIFEST).write_text(self.manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
     def control_values(self, given: Mapping[str, object]) -> dict[str, float]:
         """Every control's value: the one given, checked, or its default."""

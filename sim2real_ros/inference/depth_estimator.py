@@ -11,7 +11,8 @@ import numpy as np
 from sim2real_ros.camera import Camera
 from sim2real_ros.errors import FrameError
 from sim2real_ros.field_of_view import FieldOfView
-from sim2real_ros.inference.model import Model, check_frame, checked_image, resized
+from sim2real_ros.inference.model import Model, check_frame, checked_image
+from sim2real_ros.pixels import resized
 
 
 @dataclass(frozen=True)

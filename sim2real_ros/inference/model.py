@@ -7,7 +7,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
-import cv2
 import numpy as np
 
 from sim2real_ros.camera import Camera, check_size
@@ -15,6 +14,7 @@ from sim2real_ros.errors import BundleError, FrameError
 from sim2real_ros.inference.backends import Backend, open_backend
 from sim2real_ros.inference.bundle import Bundle, Control, Kind
 from sim2real_ros.inference.signature import blank_inputs
+from sim2real_ros.pixels import resized
 
 M = TypeVar("M", bound="Model")
 
@@ -72,11 +72,6 @@ def check_frame(pixels: np.ndarray, camera: Camera) -> tuple[int, int]:
 
 @lru_cache(maxsize=8)
 def _planar_rays(camera: Camera) -> np.ndarray:
+    if not camera.covered.any():
+        raise FrameError("intrinsics", "no pixel has a ray that points forward; check the camera's calibration")
     return np.ascontiguousarray(camera.rays.transpose(2, 0, 1))[None]
-
-
-def resized(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Halving before interpolating avoids aliasing, and is several times faster than INTER_AREA at odd ratios."""
-    while pixels.shape[1] >= 2 * size[0] and pixels.shape[0] >= 2 * size[1]:
-        pixels = cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
-    return pixels if pixels.shape[1::-1] == size else cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR)

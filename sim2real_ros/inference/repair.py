@@ -14,20 +14,22 @@ _PINHOLE = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
 def repaired(depth: np.ndarray, width: int, height: int) -> np.ndarray:
     """Float32 depth of the given size, zero where too much is missing to fill in."""
     step = stair_step(depth)
-    beyond = depth >= FAR
-    farthest = depth.max(where=depth < FAR, initial=0) if beyond.any() else 0
-    depth = np.minimum(depth, np.float32(farthest or FAR))
-    # Interpolation spreads NaN, so no pixel is a blend of depth and no data.
-    depth[depth <= 0] = np.nan
-    if depth.shape != (height, width):
-        depth = cv2.resize(depth, (width, height), interpolation=cv2.INTER_LINEAR)
+    beyond, farthest = None, 0
+    # Most frames lie wholly within range, and then nothing is copied at their full size.
+    if np.fmax.reduce(depth, axis=None) >= FAR or np.fmin.reduce(depth, axis=None) <= 0:
+        beyond = depth >= FAR
+        farthest = depth.max(where=depth < FAR, initial=0) if beyond.any() else 0
+        depth = np.minimum(depth, np.float32(farthest or FAR))
+        # Interpolation spreads NaN, so no pixel is a blend of depth and no data.
+        depth[depth <= 0] = np.nan
+    depth = cv2.resize(depth, (width, height), interpolation=cv2.INTER_LINEAR)
     missing = np.isnan(depth)
     holes = missing.any()
     if holes:
         depth = _filled(depth, missing)
     if step:
         depth = _without_steps(depth, step)
-    if farthest:
+    if beyond is not None and farthest:
         # The wall goes on where the range ends, so it recedes from there; a jump would show as a black patch.
         beyond = cv2.resize(beyond.view(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
         inward = cv2.distanceTransform(beyond, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) / (0.15 * width)
@@ -41,7 +43,8 @@ def stair_step(depth: np.ndarray) -> float:
     """The spacing of the levels that depth was rounded to, or zero where it shows no plateaus."""
     rows = depth[:: max(1, len(depth) // 48)]
     middle = rows[:, 1:-1]
-    levels = np.unique(middle[(middle == rows[:, :-2]) & (middle == rows[:, 2:]) & (middle > 0) & (middle < FAR)])
+    flat = middle[(middle == rows[:, :-2]) & (middle == rows[:, 2:])]
+    levels = np.unique(flat[(flat > 0) & (flat < FAR)])
     if len(levels) < 2:
         return 0.0
     step = float(np.percentile(np.diff(levels), 30))

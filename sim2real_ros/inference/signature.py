@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,19 @@ class Graph(NamedTuple):
     inputs: dict[str, np.ndarray]
     """Valid examples, in order."""
     outputs: tuple[str, ...]
+
+
+class Uploads:
+    """Spares a GPU the largest inputs, each of which is the same array until the camera, or the frame, changes."""
+
+    def __init__(self) -> None:
+        self._sent: dict[str, np.ndarray] = {}
+
+    def needed(self, inputs: Mapping[str, np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
+        for name, value in inputs.items():
+            if name not in ("rays", "features") or self._sent.get(name) is not value:
+                yield name, value
+                self._sent[name] = value
 
 
 def blank_inputs(manifest: Manifest) -> dict[str, np.ndarray]:

@@ -9,16 +9,15 @@ import numpy as np
 import torch
 
 from sim2real_ros.inference.bundle import Bundle
-from sim2real_ros.inference.signature import Graph
+from sim2real_ros.inference.signature import Graph, Uploads
+from sim2real_ros.networks.precision import in_float16
 from sim2real_ros.networks.registry import network_of
-
-_STEADY = ("rays", "features")
-"""The largest inputs. Each is the same array until the camera, or the frame, changes."""
 
 
 def open_in_torch(bundle: Bundle, graphs: Sequence[Graph], threads: int) -> list[TorchBackend]:
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    network = network_of(bundle).to(device)
+    network = network_of(bundle)
+    network = (in_float16(network) if device == "cuda" and bundle.has_float16 else network).to(device)
     if threads:
         torch.set_num_threads(threads)
     return [TorchBackend(getattr(network, graph.method), graph, device) for graph in graphs]
@@ -47,7 +46,7 @@ class TorchBackend:
             self._outputs = self._network(**self._inputs)
         self._staged = {name: torch.empty_like(x, device="cpu", pin_memory=True) for name, x in self._inputs.items()}
         self._fetched = [torch.empty_like(x, device="cpu", pin_memory=True) for x in self._outputs]
-        self._sent: dict[str, np.ndarray] = {}
+        self._uploads = Uploads()
 
     @torch.no_grad()
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -55,10 +54,9 @@ class TorchBackend:
             outputs = self._network(**{name: torch.tensor(value) for name, value in inputs.items()})
             return {name: x.numpy() for name, x in zip(self._names, outputs, strict=True)}
         with self._lock:
-            for name, value in inputs.items():
-                if name not in _STEADY or self._sent.get(name) is not value:
-                    self._staged[name].numpy()[...] = self._sent[name] = value
-                    self._inputs[name].copy_(self._staged[name], non_blocking=True)
+            for name, value in self._uploads.needed(inputs):
+                self._staged[name].numpy()[...] = value
+                self._inputs[name].copy_(self._staged[name], non_blocking=True)
             self._graph.replay()
             for host, output in zip(self._fetched, self._outputs, strict=True):
                 host.copy_(output, non_blocking=True)

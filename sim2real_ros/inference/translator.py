@@ -9,8 +9,9 @@ from sim2real_ros.camera import Camera
 from sim2real_ros.depth import check_plausible
 from sim2real_ros.errors import FrameError
 from sim2real_ros.geometry import checked_pose
-from sim2real_ros.inference.model import Model, check_frame, checked_image, resized
+from sim2real_ros.inference.model import Model, check_frame, checked_image
 from sim2real_ros.inference.repair import repaired
+from sim2real_ros.pixels import resized
 
 
 class Translator(Model):

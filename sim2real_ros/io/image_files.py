@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from sim2real_ros.camera import check_size
+from sim2real_ros.camera import MAX_SIDE, check_size
 from sim2real_ros.errors import FrameError
 from sim2real_ros.io.layouts import natural_order
 
@@ -20,7 +20,7 @@ def read_stored(path: Path, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
     except (OSError, cv2.error):
         pixels = None
     if pixels is None:
-        raise FrameError("file", f"{path} cannot be read as an image")
+        raise FrameError("file", f"{path} cannot be read as an image of at most {MAX_SIDE} pixels a side")
     check_size(pixels.shape[1], len(pixels))
     return pixels
 

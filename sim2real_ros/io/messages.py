@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from sim2real_ros.camera import Camera, check_size
+from sim2real_ros.camera import MAX_SIDE, Camera, check_size
 from sim2real_ros.depth import check_plausible
 from sim2real_ros.errors import FrameError, InputError
 from sim2real_ros.geometry import BODY_TO_OPTICAL, pose_from_quaternion
@@ -150,7 +150,10 @@ def _decompress(message: Any, flags: int, start: int = 0) -> np.ndarray:
     except cv2.error:  # It is empty, or too large.
         pixels = None
     if pixels is None:
-        raise FrameError("buffer", f"the compressed image (format {message.format!r}) is no whole JPEG or PNG")
+        raise FrameError(
+            "buffer",
+            f"the compressed image (format {message.format!r}) is no whole JPEG or PNG of at most {MAX_SIDE} px a side",
+        )
     check_size(pixels.shape[1], pixels.shape[0])
     return pixels
 

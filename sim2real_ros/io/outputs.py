@@ -10,13 +10,13 @@ import numpy as np
 
 from sim2real_ros import panels
 from sim2real_ros.errors import InputError
-from sim2real_ros.inference.model import resized
 from sim2real_ros.io.bags.writer import BagWriter
 from sim2real_ros.io.frame import Frame
 from sim2real_ros.io.image_files import IMAGE_SUFFIXES
 from sim2real_ros.io.pairs import Contents, PairsWriter
 from sim2real_ros.io.reader import IMAGE_TOPICS, Entry
 from sim2real_ros.io.video import VIDEO_SUFFIXES, VideoWriter
+from sim2real_ros.pixels import resized
 
 _NOT_WRITTEN = (".avi", ".mov", ".webm", ".gif", ".bag", ".db3", *IMAGE_SUFFIXES)
 

@@ -12,6 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sim2real_ros.inference.bundle import Bundle
+from sim2real_ros.inference.signature import graphs_of
+
 OPSET = 18
 _LARGEST_FILE = 1_900_000_000
 """Bytes of weights. One ONNX file holds at most 2 GB, so more go into a second, NAME.data."""
@@ -26,6 +29,11 @@ class Method(nn.Module):
 
     def forward(self, *inputs: Tensor) -> Any:
         return getattr(self.network, self.method)(*inputs)
+
+
+def write_graphs(bundle: Bundle, network: nn.Module) -> None:
+    for graph in graphs_of(bundle.manifest):
+        write_onnx(Method(network, graph.method), graph.inputs, graph.outputs, bundle.folder / graph.file)
 
 
 def write_onnx(network: nn.Module, inputs: Mapping[str, np.ndarray], outputs: Sequence[str], path: Path) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pkgutil
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
@@ -33,6 +34,11 @@ def network_of(bundle: Bundle) -> nn.Module:
     except ImportError as error:
         raise BackendError(f"{architecture} in torch needs the `training` extra ({error})") from None
     try:
+        # On the meta device it takes no memory, so a bundle.json that asks for too much is found out first.
+        with torch.device("meta"):
+            count = sum(tensor.numel() for tensor in kind(**bundle.manifest.arguments).state_dict().values())
+        if count > weights.stat().st_size:
+            raise ValueError(f"its arguments ask for {count:,} numbers")
         network = kind(**bundle.manifest.arguments)
         network.load_state_dict(load_file(weights), assign=True)
     except (TypeError, ValueError, RuntimeError, OSError, SafetensorError) as error:

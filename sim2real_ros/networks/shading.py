@@ -46,9 +46,8 @@ def surface(depth: Tensor, rays: Tensor) -> Surface:
     # No data stands a metre off, so that it shades like the far side of an edge.
     distance = depth / rz.clamp(min=0.01) + (1 - valid)
     points = (rx * distance, ry * distance, rz * distance)
-    padded = [F.pad(axis, (1, 1, 1, 1), mode="replicate") for axis in points]
-    ux, uy, uz = (axis[..., 1:-1, 2:] - axis[..., 1:-1, :-2] for axis in padded)
-    vx, vy, vz = (axis[..., 2:, 1:-1] - axis[..., :-2, 1:-1] for axis in padded)
+    ux, uy, uz = (x[..., 2:] - x[..., :-2] for x in (F.pad(p, (1, 1, 0, 0), mode="replicate") for p in points))
+    vx, vy, vz = (x[..., 2:, :] - x[..., :-2, :] for x in (F.pad(p, (0, 0, 1, 1), mode="replicate") for p in points))
     cross = (vy * uz - vz * uy, vz * ux - vx * uz, vx * uy - vy * ux)
     length = torch.sqrt(dot(cross, cross).clamp(min=1e-36))
     normals = (cross[0] / length, cross[1] / length, cross[2] / length)

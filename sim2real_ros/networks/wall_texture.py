@@ -12,6 +12,8 @@ from sim2real_ros.networks.shading import Surface, Vector, dot
 
 PERIOD = 0.04
 """Metres across the tile."""
+_BITS = (6, 5, 6, 7)
+"""Of each layer; a float holds 24."""
 
 
 class Texture(NamedTuple):
@@ -37,41 +39,50 @@ class WallTexture(nn.Module):
     def forward(self, wall: Surface, pose: Tensor) -> Texture:
         """`pose` is Bx4x4, camera-to-world."""
         # Nearest look-ups in an enlarged tile cost a tenth of GridSample. A runtime enlarges it once, at load.
-        # They mostly miss the cache, so the three fine layers share one float, a byte each; blotches need no enlarging.
-        size, tile = 2 * self.tile.shape[-1], self.tile.float()
-        enlarged = F.interpolate(tile, size=(size, size), mode="bilinear").round()[0]
-        fine_table, coarse_table = (
-            (enlarged[0] + enlarged[1] / 256 + enlarged[3] / 65536).flatten(),
-            tile[0, 2].flatten(),
-        )
+        # They mostly miss the cache, so the four layers share one float, with `_BITS` each.
+        size = 2 * self.tile.shape[-1]
+        enlarged = F.interpolate(self.tile.float(), size=(size, size), mode="bilinear")[0]
+        table = torch.zeros_like(enlarged[0])
+        for layer, bits in zip(enlarged.unbind()[::-1], _BITS[::-1], strict=True):
+            table = (layer * (_top(bits) / 255)).round() + table
+            table = table / 2**bits
+        table = (table * 2 ** _BITS[0]).flatten()
 
         texels, weights = [], []
-        for row in pose[:, :3, :, None, None, None].unbind(1):
+        for row in (pose[:, :3, :, None, None, None] * (1 / PERIOD)).unbind(1):
             axis: Vector = (row[:, 0], row[:, 1], row[:, 2])
-            turns = (dot(wall.points, axis) + row[:, 3]) * (1 / PERIOD)
-            texels.append(((turns - turns.floor()) * size).floor().clamp(0, size - 1))
+            turns = dot(wall.points, axis) + row[:, 3]
+            # Rounding can make the fraction 1.
+            texels.append(((turns - turns.floor()) * (size - 0.001)).floor())
             weight = dot(wall.normals, axis)
             for _ in range(3):
                 weight = weight * weight
             weights.append(weight)
-        total = (weights[0] + weights[1] + weights[2] + 1e-9) * 255
+        total = weights[0] + weights[1] + weights[2] + 1e-3
 
         planes = []
-        halves = [(texel * 0.5).floor() for texel in texels]
         for index, weight in enumerate(weights):
-            packed = _look_up(fine_table, texels[index - 1] * size + texels[index - 2])
-            rest = (packed - (first := packed.floor())) * 256
-            blotch = _look_up(coarse_table, halves[index - 1] * (size // 2) + halves[index - 2])
-            second, share = rest.floor(), weight / total
-            planes.append([layer * share for layer in (first, second, blotch, rest - second)])
+            place = (texels[index - 1] * size + texels[index - 2]).flatten()
+            rest, layers = table.gather(0, place.int()).view_as(weight), []
+            for bits in _BITS[1:]:
+                layers.append(rest.floor())
+                rest = (rest - layers[-1]) * 2**bits
+            share = weight / total
+            planes.append([layer * share for layer in (*layers, rest)])
         vessels, capillaries, blotches, grain = (x + y + z for x, y, z in zip(*planes, strict=True))
+        tops = [_top(bits) for bits in _BITS]
 
         # Detail finer than a pixel would shimmer, so it fades to its mean with distance and slant.
         footprint = wall.distance / (wall.facing + 0.25)
         footprint = footprint * footprint
-        coarse, fine = 0.01 / (0.01 + footprint), 0.002 / (0.002 + footprint)
-        return Texture(vessels * coarse, capillaries * fine, blotches * 4 - 2, (grain * 1024 - 2) * coarse)
+        coarse = 0.01 / (0.01 + footprint)
+        return Texture(
+            vessels * (coarse * (1 / tops[0])),
+            capillaries * (0.002 / tops[1] / (0.002 + footprint)),
+            blotches * (4 / tops[2]) - 2,
+            (grain * (4 / tops[3]) - 2) * coarse,
+        )
 
 
-def _look_up(table: Tensor, index: Tensor) -> Tensor:
-    return table.gather(0, index.flatten().long()).view_as(index)
+def _top(bits: int) -> int:
+    return (1 << bits) - 1

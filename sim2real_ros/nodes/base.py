@@ -18,10 +18,13 @@ from rclpy.node import Node
 
 from sim2real_ros.errors import FrameError, InputError, explain
 from sim2real_ros.io.messages import stamp_of
+from sim2real_ros.resources import release_buffers
 from sim2real_ros.settings import Settings
 
 _QUIET_SECONDS = 6
 """How long a node may finish no frame before it says why. Discovery alone can take four."""
+_EAGER_LOOK, _LOOK = 0.05, 0.2
+"""Seconds between looks for publishers, at the start and later."""
 
 
 S = TypeVar("S", bound=Settings)
@@ -58,6 +61,10 @@ class PipelineNode(Node, Generic[S]):
         self._reported = self._progressed = time.monotonic()
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.every(1, self._report)
+        self.lookouts: list[Callable[[], None]] = []
+        """What looks for publishers. They share a timer, since each timer slows every pass of rclpy's executor."""
+        self._looking, self._began = self.every(_EAGER_LOOK, self._look), time.monotonic()
+        self._tidied = False
 
     def _declare(self, settings: type[S]) -> S:
         values = {}
@@ -73,6 +80,12 @@ class PipelineNode(Node, Generic[S]):
     def every(self, seconds: float, callback: Callable[[], None]) -> Any:
         """A timer that runs even while simulated time stands still."""
         return self.create_timer(seconds, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def _look(self) -> None:
+        for lookout in self.lookouts:
+            lookout()
+        if time.monotonic() - self._began > _QUIET_SECONDS:
+            self._looking.timer_period_ns = round(_LOOK * 1e9)
 
     def say_once(self, key: str, warning: str) -> None:
         if key not in self._said:
@@ -107,6 +120,9 @@ class PipelineNode(Node, Generic[S]):
             self._said.add("parameters")
             if unknown := [name for name in self._parameter_overrides if not self.has_parameter(name)]:
                 self.get_logger().warning(f"this node has no parameter {', '.join(unknown)}")
+        if self._frames and not self._tidied:
+            self._tidied = True
+            release_buffers()
         if self._ages or self._trouble or not (cause := self.silence()):
             self._progressed = now
         elif now - self._progressed > _QUIET_SECONDS:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from sensor_msgs.msg import Image, PointCloud2
 
 from sim2real_ros.inference.depth_estimator import DepthEstimator
 from sim2real_ros.nodes.inputs import ImageInput, PictureSettings
 from sim2real_ros.nodes.model_node import ModelNode, ModelSettings
-from sim2real_ros.nodes.outlets import Outlet, camera_message, cloud_message, image_message
+from sim2real_ros.nodes.outlets import CameraOutlet, Outlet, cloud_message, image_message
 
 
 class EstimatorSettings(ModelSettings, PictureSettings):
@@ -22,17 +22,15 @@ class DepthEstimatorNode(ModelNode[EstimatorSettings, DepthEstimator]):
         self._images = ImageInput(self, self.settings)
         self.camera = self._images.camera
         metric = self.model.metric
-        self._depth = Outlet(self, "estimate/depth" if metric else "estimate/relative_depth", Image)
+        self._depth = CameraOutlet(self, "estimate/depth" if metric else "estimate/relative_depth")
         self._confidence = Outlet(self, "estimate/confidence", Image) if self.model.bundle.manifest.confidence else None
-        self._info = Outlet(self, "estimate/camera_info", CameraInfo)
         self._points = Outlet(self, "estimate/points", PointCloud2) if metric else None
         self.listen(self._images.topic).also_compressed("compressed")
 
     def process(self, message: Any) -> None:
         (image, camera, view), header = self._images.decode(message), message.header
         estimate = self.model(image, camera, view, **self.controls)
-        self._info.publish(camera_message(camera, header))
-        self._depth.publish(image_message(estimate.depth, header))
+        self._depth.publish(estimate.depth, camera, header)
         if estimate.confidence is not None and self._confidence and self._confidence.wanted:
             self._confidence.publish(image_message(estimate.confidence, header))
         if self._points and self._points.wanted:

@@ -11,8 +11,6 @@ from sensor_msgs.msg import CompressedImage, Image
 
 from sim2real_ros.nodes.base import PipelineNode
 
-_LOOK_EVERY = 0.2
-
 
 def _type_name(kind: type) -> str:
     return f"{kind.__module__.partition('.')[0]}/msg/{kind.__name__}"
@@ -35,10 +33,11 @@ class Inlet:
         self.topic = node.resolve_topic_name(topic)
         self._choices = [(self.topic, kind)]
         self._subscription: Subscription | None = None
+        self._early: Subscription | None = None
         self._matched: tuple[str, type, bool, bool] | None = None
         self._publishers: set[bytes] = set()
         self._last_number: int | None = None
-        node.every(_LOOK_EVERY, self._match)
+        node.lookouts.append(self._match)
 
     @property
     def connected(self) -> bool:
@@ -53,7 +52,7 @@ class Inlet:
     def also_at_once(self) -> Inlet:
         """Listens before any publisher is found, for a small message that may be sent only once. It may come twice."""
         qos = QoSProfile(depth=self._depth, reliability=ReliabilityPolicy.BEST_EFFORT)
-        self._node.create_subscription(self._choices[0][1], self.topic, self._callback, qos)
+        self._early = self._node.create_subscription(self._choices[0][1], self.topic, self._callback, qos)
         return self
 
     def silence(self) -> str:
@@ -96,7 +95,7 @@ class Inlet:
         )
         # Humble's rclpy gives no sequence numbers.
         numbered = self._counted and hasattr(Subscription, "CallbackType")
-        callback: Any = self._count if numbered else self._callback
+        callback: Any = self._count if numbered else self._deliver
         return self._node.create_subscription(kind, topic, callback, qos)
 
     def _count(self, message: Any, info: dict[str, Any]) -> None:
@@ -104,4 +103,11 @@ class Inlet:
         if number is not None and self._last_number is not None and len(self._publishers) == 1:
             self._node.dropped += max(0, number - self._last_number - 1)
         self._last_number = number
+        self._deliver(message)
+
+    def _deliver(self, message: Any) -> None:
+        # From here on, the early subscription would only double the work.
+        if self._early:
+            self._node.destroy_subscription(self._early)
+            self._early = None
         self._callback(message)

@@ -11,6 +11,8 @@ from rclpy.parameter import Parameter
 from sensor_msgs.msg import Image
 
 from sim2real_ros.errors import InputError
+from sim2real_ros.inference.backends import open_backend
+from sim2real_ros.inference.bundle import Bundle
 from sim2real_ros.inference.model import Model
 from sim2real_ros.nodes.base import PipelineNode
 from sim2real_ros.nodes.inlet import Inlet
@@ -28,7 +30,7 @@ class ModelSettings(CameraSettings):
     backend: str = "auto"
     """auto, cpu, cuda, tensorrt or torch."""
     threads: int = Field(0, ge=0, le=256)
-    """CPU threads for the model. 0 takes a third of the cores, up to 4, and leaves the rest to the other nodes."""
+    """CPU threads for the model. 0 takes up to 4, and for a real-time model at most a third of the cores."""
 
 
 S = TypeVar("S", bound=ModelSettings)
@@ -40,8 +42,11 @@ class ModelNode(PipelineNode[S], Generic[S, M]):
 
     def __init__(self, name: str, settings: type[S], model: type[M], **options: Any) -> None:
         super().__init__(name, settings, **options)
-        threads = self.settings.threads or max(1, min(4, usable_cores() // 3))
-        self.model = model.load(self.settings.model or None, self.settings.backend, threads)
+        bundle = Bundle.open(self.settings.model or None, model.kind)
+        # A second thread gains the real-time models little, and takes a core from the other nodes.
+        share = usable_cores() // 3 if bundle.manifest.realtime else usable_cores()
+        threads = self.settings.threads or max(1, min(4, share))
+        self.model = model(bundle, open_backend(bundle, self.settings.backend, threads))
         for control, spec in self.model.controls.items():
             default = int(spec.default) if spec.integer else spec.default
             self.declare_parameter(

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
+from typing import TYPE_CHECKING
 
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
-from sensor_msgs.msg import Image
 
-from sim2real_ros.io.messages import decode_image, stamp_of
-from sim2real_ros.io.video import VideoWriter
+if TYPE_CHECKING:
+    from sim2real_ros.io.video import VideoWriter
 
 
 class Monitor:
@@ -21,6 +21,10 @@ class Monitor:
         self._node = Node(f"monitor_{os.getpid()}", start_parameter_services=False)
         self._node.create_subscription(DiagnosticArray, "/diagnostics", self._note, 50)
         if video:
+            from sensor_msgs.msg import Image
+
+            from sim2real_ros.io.messages import decode_image, stamp_of
+
             self._node.create_subscription(
                 Image, f"{namespace}preview", lambda image: video.write(decode_image(image), stamp_of(image) / 1e9), 10
             )

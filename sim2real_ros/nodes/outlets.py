@@ -45,6 +45,27 @@ def camera_message(camera: Camera, header: Header) -> CameraInfo:
     return CameraInfo(header=header, **fields | {"d": fields["d"].tolist()})
 
 
+class CameraOutlet:
+    """An image topic with its CameraInfo."""
+
+    def __init__(self, node: Node, topic: str) -> None:
+        self._images = Outlet(node, topic, Image)
+        self._infos = Outlet(node, f"{topic.partition('/')[0]}/camera_info", CameraInfo)
+        self._camera: Camera | None = None
+        self._info = CameraInfo()
+
+    def publish(self, pixels: np.ndarray, camera: Camera, header: Header) -> None:
+        """A new camera goes out ahead of its image. The same one follows it, so as not to hold it up."""
+        known = camera == self._camera
+        if not known:
+            self._camera, self._info = camera, camera_message(camera, header)
+            self._infos.publish(self._info)
+        self._images.publish(image_message(pixels, header))
+        if known:
+            self._info.header = header
+            self._infos.publish(self._info)
+
+
 def cloud_message(points: np.ndarray, image: np.ndarray, header: Header) -> PointCloud2:
     """An organised cloud, coloured as PCL and RViz expect: a float whose bytes are blue, green, red and alpha."""
     height, width = image.shape[:2]

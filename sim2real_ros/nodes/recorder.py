@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import time
 from collections import deque
 from collections.abc import Callable
@@ -33,6 +34,8 @@ _QUEUE = 16
 class RecorderSettings(PictureSettings, DepthSettings, PoseSettings):
     path: str = ""
     """The new .mcap file."""
+    numbered: bool = False
+    """Where that exists, as after a restart, go on in NAME-2.mcap, and so on."""
 
 
 class RecorderNode(PipelineNode[RecorderSettings]):
@@ -53,7 +56,13 @@ class RecorderNode(PipelineNode[RecorderSettings]):
             )
             Inlet(self, "sim/pose", PoseStamped, partial(self._record, self._pose), depth=100)
         self.create_subscription(DiagnosticArray, "/diagnostics", partial(self._record, self._diagnostic), 50)
-        self._bag = BagWriter(Path(self.settings.path).expanduser())
+        self._path = first = Path(self.settings.path).expanduser()
+        numbers = itertools.count(2)
+        while self.settings.numbered and self._path.exists():
+            self._path = first.with_stem(f"{first.stem}-{next(numbers)}")
+        if self._path != first:
+            self.get_logger().warning(f"recording goes on in {self._path}")
+        self._bag = BagWriter(self._path)
 
     def _listen(self, topic: str, camera: CameraInput, decode: Callable[[Any], tuple[np.ndarray, Camera]]) -> Inlet:
         def write(message: Any, now: int) -> None:
@@ -93,7 +102,7 @@ class RecorderNode(PipelineNode[RecorderSettings]):
                 write(message, received or time.time_ns())
         except OSError as error:
             # The live pipeline goes on.
-            self._failure = f"recording stopped: {error}. The frames so far are in {self.settings.path}"
+            self._failure = f"recording stopped: {error}. The frames so far are in {self._path}"
             self.say_once(self._failure, self._failure)
 
     def silence(self) -> str:

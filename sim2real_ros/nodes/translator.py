@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import deque
 from typing import Any
 
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import Image
 
 from sim2real_ros.inference.translator import Translator
 from sim2real_ros.io.messages import decode_image, stamp_of
 from sim2real_ros.nodes.inlet import Inlet
 from sim2real_ros.nodes.inputs import DepthInput, PoseInput
 from sim2real_ros.nodes.model_node import ModelNode, ModelSettings
-from sim2real_ros.nodes.outlets import Outlet, camera_message, image_message
+from sim2real_ros.nodes.outlets import CameraOutlet
 from sim2real_ros.settings import DepthSettings, PoseSettings
 
 _POSE_PATIENCE, _IMAGE_PATIENCE = 0.02, 0.1
@@ -28,8 +28,7 @@ class TranslatorNode(ModelNode[TranslatorSettings, Translator]):
         self._depth = DepthInput(self, self.settings, with_camera=True)
         self.camera = self._depth.camera
         self._poses, self._unpaired = PoseInput(self, self.settings), 0
-        self._image = Outlet(self, "translated/image", Image)
-        self._info = Outlet(self, "translated/camera_info", CameraInfo)
+        self._output = CameraOutlet(self, "translated/image")
         self._renders: deque[Image] = deque(maxlen=8)
         if self.model.reads_image:
             Inlet(self, "sim/image", Image, lambda render: self._renders.append(render), depth=8).also_compressed(
@@ -52,8 +51,7 @@ class TranslatorNode(ModelNode[TranslatorSettings, Translator]):
         pose = self._poses.at(stamp_of(message))
         image = self.model(depth, camera, pose, decode_image(render) if render else None, **self.controls)
         self._unpaired += not self._poses.covers(stamp_of(message))
-        self._info.publish(camera_message(camera, message.header))
-        self._image.publish(image_message(image, message.header))
+        self._output.publish(image, camera, message.header)
 
     def figures(self) -> dict[str, object]:
         return super().figures() | {"without_pose": self._unpaired}

@@ -56,15 +56,18 @@ class RayCaster:
         normals = [self._normals.take(index, axis=0) for index in self._faces.T]
         # How far each edge bulges along the normal, as in Phong tessellation.
         bulges = [_dot(corners[i] - corners[j], normals[i] - normals[j]) / 2 for i, j in ((0, 1), (0, 2), (1, 2))]
-        self._patches = np.column_stack([_unit(areas), *(bulge * smooth for bulge in bulges)])
+        self._bulges = np.column_stack(bulges) * smooth
 
     def trace(self, origin: np.ndarray, directions: np.ndarray) -> Trace:
-        """`directions` are Nx3 float32 unit vectors."""
-        found = self._scene.run(np.tile(origin.astype(np.float32), (len(directions), 1)), directions, output=1)
+        """`directions` are Nx3 float32 unit vectors, from one `origin` or from one each."""
+        origins = np.broadcast_to(origin, directions.shape).astype(np.float32, order="C")
+        found = self._scene.run(origins, directions, output=1)
         faces, u, v = found["primID"], found["u"], found["v"]
-        patches = self._patches.take(faces, axis=0)
-        rise = (1 - u - v) * (u * patches[:, 3] + v * patches[:, 4]) + u * v * patches[:, 5]
-        slope = _dot(patches[:, :3], directions)
+        bulges = self._bulges.take(faces, axis=0)
+        rise = (1 - u - v) * (u * bulges[:, 0] + v * bulges[:, 1]) + u * v * bulges[:, 2]
+        # A ray that meets nothing has no normal.
+        with np.errstate(all="ignore"):
+            slope = _dot(found["Ng"], directions) / np.sqrt(_dot(found["Ng"], found["Ng"]))
         # The constant bounds the correction for rays that graze a face.
         distance = found["tfar"] + rise * slope / (slope * slope + 0.01)
         distance[faces < 0] = np.inf
@@ -78,14 +81,15 @@ class RayCaster:
         depth[~camera.covered] = np.nan
         return Hits(depth, distance, directions, faces, u, v)
 
+    def normals(self, hits: Hits | Trace) -> np.ndarray:
+        """Nx3, of the smooth surface."""
+        a, b, c = (self._normals.take(corner, axis=0) for corner in self._faces.take(hits.faces, axis=0).T)
+        return a + hits.u[:, None] * (b - a) + hits.v[:, None] * (c - a)
+
     def render(self, hits: Hits) -> np.ndarray:
         """A plain RGB picture: one matte colour, lit from the camera, with automatic exposure."""
         seen = np.isfinite(hits.depth).ravel()
-        corners = self._faces.take(hits.faces, axis=0).T
-        facing = sum(
-            weight * _dot(self._normals.take(corner, axis=0), hits.directions)
-            for weight, corner in zip((1 - hits.u - hits.v, hits.u, hits.v), corners, strict=True)
-        )
+        facing = _dot(self.normals(hits), hits.directions)
         light = np.where(seen, np.sqrt(np.abs(facing) + 0.05) / hits.distance, 0)
         light *= 0.8 * seen.sum() / max(light.sum(), 1e-9)
         return np.minimum(light.reshape(hits.depth.shape)[..., None] * _TISSUE, 255).astype(np.uint8)

@@ -13,6 +13,7 @@ from training.__main__ import main
 from training.pretrained import depth_anything_from
 
 from .commands import smoke
+from .graphs import assert_fit_for_tensorrt
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +31,7 @@ def pretrained(tmp_path_factory):
 
 def test_pretrained_weights_export_as_relative_depth(pretrained, frame, tmp_path):
     main(["export", "--pretrained", str(pretrained), str(tmp_path / "plain")])
+    assert_fit_for_tensorrt(tmp_path / "plain")
     image = cv2.resize(frame.image, (518, 518))
     estimate = DepthEstimator.load(tmp_path / "plain")(image, frame.camera)
     assert not estimate.metric

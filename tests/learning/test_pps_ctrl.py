@@ -19,6 +19,7 @@ from training.recipes.pps_ctrl.settings import PRESETS
 from training.run_folder import arguments_in
 
 from .commands import history, smoke
+from .graphs import assert_fit_for_tensorrt
 
 
 def psnr(a, b):
@@ -83,6 +84,7 @@ def test_the_noise_is_fixed_and_every_input_counts(trained, view):
 @pytest.mark.parametrize("trained", ["v_prediction"], indirect=True)
 def test_float16_is_half_the_size_and_nearly_the_same(trained, view, tmp_path):
     main(["export", str(trained / "run"), str(tmp_path / "half"), "--precision", "float16"])
+    assert_fit_for_tensorrt(tmp_path / "half")
     half, full = (folder / "weights.safetensors" for folder in (tmp_path / "half", trained / "bundle"))
     assert half.stat().st_size < 0.6 * full.stat().st_size
     for backend in ("cpu", "torch"):

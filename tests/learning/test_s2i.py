@@ -15,6 +15,7 @@ from training.recipes.s2i.settings import PRESETS, WEIGHTS
 
 from ..feeds import frames_of
 from .commands import smoke
+from .graphs import assert_fit_for_tensorrt
 
 
 def recipe_of(preset, folder, **changes):
@@ -106,6 +107,8 @@ def test_black_corners_do_not_change_the_picture_that_f_reads():
 
 def test_translating_through_predicted_depth_keeps_the_true_depth(smoke_bundle, tmp_path):
     g, f = smoke_bundle("s2i"), smoke_bundle("s2i", part="depth")
+    assert_fit_for_tensorrt(g)
+    assert_fit_for_tensorrt(f)
     assert cli.main(["simulate", str(tmp_path / "sim"), "--frames", "1", "--width", "64"]) == 0
     models = ["--translator", str(g), "--through", str(f)]
     assert cli.main(["translate", str(tmp_path / "sim"), str(tmp_path / "pairs"), *models]) == 0
@@ -118,6 +121,7 @@ def test_translating_through_predicted_depth_keeps_the_true_depth(smoke_bundle, 
 
 def test_a_baseline_translates_the_simulators_image(smoke_bundle, frame, tmp_path):
     bundle = smoke_bundle("s2i", "--method", "cyclegan")
+    assert_fit_for_tensorrt(bundle)
     translator = Translator.load(bundle)
     one, other = (translator(frame.depth, frame.camera, image=x) for x in (frame.image, frame.image[::-1]))
     assert (one != other).any()

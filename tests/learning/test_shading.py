@@ -51,6 +51,6 @@ def test_the_texture_is_read_at_the_world_position():
     )
     camera, pose = Camera.pinhole(9, 9, 100, 100, 4, 4), torch.eye(4)
     pose[:2, 3] = torch.tensor([0.25, 1.75]) * PERIOD
-    # So near, nothing fades.
+    # So near, nothing fades. Capillaries are stored in 5 bits.
     found = texture(shade(np.full((9, 9), 0.001), camera), pose[None])
-    np.testing.assert_allclose([layer[0, 0, 4, 4] for layer in found], [0.75, 0.25, -1, 1], atol=0.02)
+    np.testing.assert_allclose([layer[0, 0, 4, 4] for layer in found], [0.75, 0.25, -1, 1], atol=0.03)

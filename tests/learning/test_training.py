@@ -29,7 +29,9 @@ from training.recipes import RECIPES
 from training.recipes.realtime_depth import DepthRecipe
 from training.run_folder import steps_in
 
+from ..feeds import full_disk
 from .commands import history, smoke
+from .graphs import assert_fit_for_tensorrt
 
 
 @pytest.fixture(scope="module", params=RECIPES)
@@ -46,6 +48,7 @@ def test_a_run_becomes_a_bundle(run, frame, tmp_path):
         assert np.isfinite(DepthEstimator.load(tmp_path / "mine")(frame.image, frame.camera).depth).all()
     else:
         assert Translator.load(tmp_path / "mine")(frame.depth, frame.camera).std() > 3
+    assert_fit_for_tensorrt(tmp_path / "mine")
     assert b"realtime_" not in (tmp_path / "mine/model.onnx").read_bytes()
     assert "--preset smoke" in json.loads((tmp_path / "mine/bundle.json").read_text())["training"]["command"]
     with pytest.raises(InputError, match="exists already"):
@@ -109,14 +112,47 @@ def test_a_run_of_format_version_1_resumes_and_exports(tmp_path):
 
 @pytest.mark.parametrize("run", ["realtime-translator", "realtime-depth"], indirect=True)
 def test_export_refuses_a_graph_that_differs_from_torch(run, tmp_path, monkeypatch):
-    def write_other_weights(network, *rest, write=export.write_onnx):
+    def write_other_weights(bundle, network, write=export.write_graphs):
         list(network.parameters())[-1].add_(0.5)
-        write(network, *rest)
+        write(bundle, network)
 
-    monkeypatch.setattr(export, "write_onnx", write_other_weights)
+    monkeypatch.setattr(export, "write_graphs", write_other_weights)
     with pytest.raises(BundleError, match="differs from torch"):
         export.export(run, tmp_path / "mine")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("run", ["realtime-depth"], indirect=True)
+def test_an_export_that_is_killed_or_fills_the_disk_leaves_no_half_bundle(run, tmp_path):
+    command = ["export", str(run), str(tmp_path / "mine")]
+    with pytest.raises(OSError, match="too large"), full_disk(10_000):
+        main(command)
+    assert not list(tmp_path.iterdir())
+    with subprocess.Popen([sys.executable, "-m", "training", *command]) as process:
+        while not list(tmp_path.glob("*/mine/weights.safetensors")) and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+    assert not (tmp_path / "mine").exists()
+
+
+def test_a_full_disk_keeps_the_last_checkpoint(tmp_path):
+    run = shutil.copytree(Path(__file__).parents[1] / "stored/run-v1", tmp_path / "run")
+    before = (run / "checkpoint.safetensors").read_bytes()
+    command = shlex.split(json.loads((run / "run.json").read_text())["command"])[3:]
+    with pytest.raises(OSError, match="cannot write|too large"), full_disk(len(before) - 1000):  # noqa: RUF043
+        main([*command, "--out", str(run), "--resume"])
+    assert (run / "checkpoint.safetensors").read_bytes() == before
+    assert not list(run.glob(".*"))
+
+
+def test_refining_starts_from_a_bundles_weights(tmp_path, estimator):
+    with pytest.raises(InputError, match="widths and blocks"):
+        main(smoke("realtime-depth", tmp_path, "--start", "realtime-depth"))
+    shape = ["--widths", 32, 64, 96, 160, "--blocks", 1, 2, 2, "--steps", 1]
+    main(smoke("realtime-depth", tmp_path, "--start", "realtime-depth", *shape))
+    ours, bundled = (load_file(x / "weights.safetensors") for x in (tmp_path, estimator.bundle.folder))
+    torch.testing.assert_close(ours["head.weight"], bundled["head.weight"], atol=0.002, rtol=0)
+    assert 0 < json.loads((tmp_path / "validation.json").read_text())["traced_rmse_mm"] < 30
 
 
 def test_the_depth_recipe_learns(tmp_path):

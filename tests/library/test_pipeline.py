@@ -91,3 +91,16 @@ def test_a_robot_is_driven_only_when_it_is_named():
     arguments = navigator(source="image", navigate="true", camera="c3vd", command_topic="/robot/twist")
     assert arguments[1] == '{"navigate": true}'
     assert "sim/cmd_vel:=/robot/twist" in arguments
+
+
+def test_which_nodes_come_back():
+    def process(name, **arguments):
+        return next(p for p in describe(arguments).processes if p.executable == name)
+
+    translator = process("translator")
+    assert [translator.comes_back(-9) for _ in range(6)] == [True] * 5 + [False]
+    assert not process("translator").comes_back(2)
+    assert not process("source").comes_back(0)
+    assert process("navigator", navigate="true").comes_back(-9)
+    robot = {"source": "image", "navigate": "true", "camera": "c3vd", "command_topic": "robot"}
+    assert not process("navigator", **robot).comes_back(-9)

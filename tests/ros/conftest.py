@@ -7,12 +7,15 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import Point, PoseStamped, Quaternion
 from rclpy.executors import SingleThreadedExecutor
+from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
@@ -30,6 +33,7 @@ def ros():
 class Peer:
     def __init__(self, folder):
         self.namespace, self._folder, self._processes = next(_namespaces), folder, []
+        (folder / "log").touch()
         self.node = rclpy.create_node("peer", namespace=self.namespace)
         self.executor = SingleThreadedExecutor()
         self.executor.add_node(self.node)
@@ -59,6 +63,9 @@ class Peer:
     @property
     def log(self):
         return (self._folder / "log").read_text()
+
+    def count(self, node, key):
+        return int(self.status[node].get(key, 0))
 
     def collect(self, topic, kind=Image):
         messages = []
@@ -122,3 +129,19 @@ def info_of(camera):
         d=list(camera.lens.coefficients),
         distortion_model=camera.lens.model,
     )
+
+
+def pose_of(matrix, header):
+    message = PoseStamped(header=header)
+    message.pose.position = Point(**dict(zip("xyz", matrix[:3, 3].tolist(), strict=True)))
+    quaternion = Rotation.from_matrix(matrix[:3, :3]).as_quat().tolist()
+    message.pose.orientation = Quaternion(**dict(zip("xyzw", quaternion, strict=True)))
+    return message
+
+
+def same(message, expected):
+    return pixels_of(message).shape == expected.shape and np.abs(pixels_of(message) - expected.astype(int)).mean() < 0.2
+
+
+def children(process):
+    return Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()

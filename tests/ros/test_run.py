@@ -1,6 +1,8 @@
 import os
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import cv2
@@ -11,11 +13,7 @@ from sensor_msgs.msg import CameraInfo, Image
 
 from sim2real_ros.resources import resource
 
-from .conftest import image_of, info_of, pixels_of
-
-
-def children(process):
-    return Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+from .conftest import children, image_of, info_of, pixels_of
 
 
 def test_the_default_pipeline_leaves_a_video(peer, tmp_path):
@@ -92,3 +90,20 @@ def test_a_dataset_streams(peer, data, name, shape):
     assert pixels_of(images[-1]).shape == shape
     assert np.ptp([pixels_of(image)[200, 200, 0] for image in images]) > 0
     assert peer.status["translator"].get("refused", "0") == "0"
+
+
+def test_an_installed_node_runs_in_the_python_on_the_path():
+    script = resource("launch").parent / "resource/nodes/source"
+    path = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}", "PYTHONPATH": str(script.parents[2])}
+    result = subprocess.run([script, "--ros-args", "-p", "rate:=-1"], env=os.environ | path, capture_output=True)
+    assert b"rate: Input should be greater" in result.stderr
+
+
+def test_bench_times_the_pipeline():
+    command = [sys.executable, "-m", "sim2real_ros", "bench", "--only", "pipeline", "--seconds", "1"]
+    printed = subprocess.check_output(command, env=os.environ | {"COLUMNS": "200"}, text=True, timeout=60)
+    first, p50, p99, frames, _, memory, _ = map(float, printed.split()[-7:])
+    assert first > 0.3
+    assert 1 < p50 <= p99
+    assert 0 < frames <= 31
+    assert memory > 100

@@ -1,26 +1,13 @@
 import cv2
 import numpy as np
 import pytest
-from geometry_msgs.msg import Point, PoseStamped, Quaternion
+from geometry_msgs.msg import PoseStamped
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
-from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo, Image
 
-from .conftest import image_of, info_of, pixels_of
-
-
-def pose_of(matrix, header):
-    message = PoseStamped(header=header)
-    message.pose.position = Point(**dict(zip("xyz", matrix[:3, 3].tolist(), strict=True)))
-    quaternion = Rotation.from_matrix(matrix[:3, :3]).as_quat().tolist()
-    message.pose.orientation = Quaternion(**dict(zip("xyzw", quaternion, strict=True)))
-    return message
-
-
-def same(message, expected):
-    return pixels_of(message).shape == expected.shape and np.abs(pixels_of(message) - expected.astype(int)).mean() < 0.2
+from .conftest import image_of, info_of, pose_of, same
 
 
 @pytest.mark.parametrize("qos", [10, qos_profile_sensor_data], ids=["reliable", "best-effort"])

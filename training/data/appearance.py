@@ -33,10 +33,12 @@ def render(depth: Tensor, rays: Tensor, tile: WallTexture) -> Tensor:
 
 def _illumination(draw: Draws, wall: Surface) -> tuple[Tensor, Tensor]:
     """Light with a mean of 1, from two lamps beside the lens and from the lit wall; and the cosine to the camera."""
-    facing = torch.lerp(wall.facing, without_outlines(wall.facing), draw.uniform(0.6, 1.8).clamp(max=1))
+    facing = torch.lerp(wall.facing, without_outlines(wall.facing), draw.uniform(0.2, 1.6).clamp(max=1))
     power, spot = draw.uniform(1.4, 2.15), draw.uniform(0, 1.6) ** 2
     wrap, matte = draw.uniform(0, 0.75) ** 2, draw.uniform(0.6, 1.3)
     apart, behind = draw.uniform(-0.004, 0.004, 2) * draw.chance(0.75), draw.uniform(0, 0.005) * draw.chance(0.6)
+    # A lamp has a size, so close up its light falls off more slowly than a point's.
+    width = draw.uniform(0, 0.02) * draw.chance(0.4)
     direct = torch.zeros_like(facing)
     for side in (1, -1):
         beam: Vector = (
@@ -47,7 +49,9 @@ def _illumination(draw: Draws, wall: Surface) -> tuple[Tensor, Tensor]:
         length = torch.sqrt(dot(beam, beam)) + 1e-4
         cosine = (facing - wall.facing - dot(wall.normals, beam) / length).clamp(1e-3, 1) ** matte
         cone = (beam[2] / length).clamp(min=0.08) ** spot
-        direct = direct + draw.uniform(0.5, 1) * (cosine + wrap) * cone * (length * 50) ** -power
+        direct = direct + draw.uniform(0.5, 1) * (cosine + wrap) * cone * (torch.hypot(length, width) * 50) ** -power
+    # Light spreads under the surface, which softens shading.
+    direct = torch.lerp(direct, blurred(direct, 2), draw.uniform(-0.4, 0.6).clamp(min=0))
     direct = direct / masked_mean(direct, wall.valid)
 
     # Bounced light fades more slowly with distance, and reaches less into creases.

@@ -1,4 +1,4 @@
-"""What a real endoscope does to a picture: colour casts, blur, noise, black borders and useless frames."""
+"""What a real endoscope does to a picture: colour casts, blur, noise, tools, black borders and useless frames."""
 
 from __future__ import annotations
 
@@ -24,11 +24,13 @@ def degraded(image: Tensor) -> tuple[Tensor, Tensor]:
         image = torch.cat([image[:-shaken], _smeared(image[-shaken:])])
     image = image + draw.uniform(0, 0.16) ** 2 * torch.randn_like(image) * (image.abs() + 0.1).sqrt()
 
+    tool, metal = _tool(draw, image)
+    image = torch.lerp(image, metal, tool)
     useless = draw.chance(0.015)
     image = torch.lerp(image, _useless(draw, image), useless)
     inside = _field_of_view(draw, image)
     image = torch.lerp(draw.uniform(0, 0.07) * draw.chance(0.4), image, inside)
-    return (image.clamp(0, 1) * 255).round() / 255, inside * (1 - useless)
+    return (image.clamp(0, 1) * 255).round() / 255, inside * (1 - useless) * (1 - tool)
 
 
 def _smeared(image: Tensor) -> Tensor:
@@ -39,6 +41,16 @@ def _smeared(image: Tensor) -> Tensor:
         F.grid_sample(image, grid + t / 3 * motion, padding_mode="border", align_corners=False) for t in range(-3, 4)
     ]
     return torch.stack(moved).mean(0)
+
+
+def _tool(draw: Draws, image: Tensor) -> tuple[Tensor, Tensor]:
+    """A rod that reaches in from the edge of a few frames: where it lies, and its colour."""
+    y, x = (torch.linspace(-1, 1, side, device=image.device) for side in image.shape[-2:])
+    angle = draw.uniform(0, 2 * torch.pi)
+    along = x * angle.cos() + y[:, None] * angle.sin()
+    across = (y[:, None] * angle.cos() - x * angle.sin()) / (0.03 + draw.uniform(0.05, 0.2) * along.abs())
+    rod = ((across.abs() < 1) & (along > draw.uniform(0.1, 0.7))) * draw.chance(0.04)
+    return rod, (draw.uniform(0.3, 1) + draw.uniform(-0.2, 0.1, 3)) * (1 - 0.6 * across**2).clamp(min=0)
 
 
 def _useless(draw: Draws, image: Tensor) -> Tensor:

@@ -13,10 +13,10 @@ from torch import Tensor
 from sim2real_ros.camera import Camera
 from sim2real_ros.depth import check_plausible
 from sim2real_ros.errors import FrameError
-from sim2real_ros.inference.model import resized
 from sim2real_ros.inference.repair import repaired
 from sim2real_ros.io.frame import Frame
 from sim2real_ros.io.reader import Reader, Stream
+from sim2real_ros.pixels import resized
 from training.data.inputs import stacked
 
 

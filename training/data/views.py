@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -19,6 +20,7 @@ from sim2real_ros.resources import usable_cores
 from sim2real_ros.sim import Colon
 from sim2real_ros.sim.raycast import Hits, RayCaster
 from sim2real_ros.sim.scope import pose_in
+from sim2real_ros.sim.wall import AROUND
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +45,20 @@ def random_camera(rng: np.random.Generator, size: int, coverage: float) -> Camer
             return camera
 
 
-def _random_pose(rng: np.random.Generator, colon: Colon, caster: RayCaster, wall_share: float) -> np.ndarray:
+def _distortion(rng: np.random.Generator, colon: Colon) -> tuple[np.ndarray, np.ndarray]:
+    """A stretch of space, which flattens the tube and crowds or spreads its folds; and the wall, blunted or not."""
+    axes = np.linalg.qr(rng.normal(size=(3, 3)))[0]
+    stretch = axes * np.exp(rng.normal(0, 0.1) + rng.uniform(-0.3, 0.3, 3)) @ axes.T
+    vertices = colon.vertices.copy()
+    if rng.random() < 0.4:
+        rings = vertices[:-2].reshape(-1, AROUND, 3)
+        rings[:] = cv2.GaussianBlur(rings, (1, 0), 0, sigmaY=rng.uniform(1, 3), borderType=cv2.BORDER_REPLICATE)
+    return stretch, vertices @ stretch.astype(np.float32)
+
+
+def _random_pose(
+    rng: np.random.Generator, colon: Colon, caster: RayCaster, wall_share: float, stretch: np.ndarray | None
+) -> np.ndarray:
     length, backward = colon.centreline.length, rng.random() < 0.5
     ahead = rng.uniform(0, 0.09) if rng.random() < 0.16 else rng.uniform(0.03, length)
     at_wall = rng.random() < wall_share
@@ -56,6 +71,10 @@ def _random_pose(rng: np.random.Generator, colon: Colon, caster: RayCaster, wall
         turn * (tilt + np.pi * backward),
         rng.uniform(0, 2 * np.pi),
     )
+    if stretch is not None:
+        pose[:3, 3] = stretch @ pose[:3, 3]
+        left, _, right = np.linalg.svd(stretch @ pose[:3, :3])
+        pose[:3, :3] = left @ right
     # Backing away or closing in takes the tip into the pouches between folds.
     if rng.random() < 0.5:
         heading = pose.copy() if rng.random() < 0.4 else pose * [-1, 1, -1, 1]
@@ -70,42 +89,56 @@ class View(NamedTuple):
     caster: RayCaster
 
 
-def views_of_colon(pool: int, number: int, cameras: list[Camera], wall_share: float) -> Iterator[View]:
+def views_of_colon(
+    pool: int, number: int, cameras: list[Camera], wall_share: float, distorted: bool = False
+) -> Iterator[View]:
     """Random views of one of a pool's colons, without end."""
     seed = _FIRST_SEED * (pool + 1) + number
     rng, colon = np.random.default_rng([seed, 2]), Colon.generate(seed, _COLON_LENGTH)
-    caster = RayCaster(colon.vertices, colon.faces)
+    stretch, vertices = _distortion(rng, colon) if distorted else (None, colon.vertices)
+    caster = RayCaster(vertices, colon.faces)
     while True:
-        lens, pose = int(rng.integers(len(cameras))), _random_pose(rng, colon, caster, wall_share)
+        lens, pose = int(rng.integers(len(cameras))), _random_pose(rng, colon, caster, wall_share, stretch)
         hits = caster.cast(cameras[lens], pose)
         if hits.distance.min() > 0.0015 and np.median(hits.distance) > 0.005:
             yield View(lens, pose, hits, caster)
 
 
 class _Colons(Dataset[tuple[Tensor, Tensor]]):
-    def __init__(self, seed: int, count: int, cameras: list[Camera], wall_share: float) -> None:
-        self._seed, self._count, self._cameras, self._wall_share = seed, count, cameras, wall_share
+    def __init__(self, seed: int, count: int, cameras: list[Camera], wall_share: float, distorted: bool) -> None:
+        self._seed, self._count, self._cameras = seed, count, cameras
+        self._wall_share, self._distorted = wall_share, distorted
 
     def __len__(self) -> int:
         return math.ceil(self._count / VIEWS_A_COLON)
 
     def __getitem__(self, index: int) -> tuple[Tensor, Tensor]:
-        endless = views_of_colon(self._seed, index, self._cameras, self._wall_share)
+        endless = views_of_colon(self._seed, index, self._cameras, self._wall_share, self._distorted and index % 4 > 0)
         views = list(itertools.islice(endless, min(VIEWS_A_COLON, self._count - index * VIEWS_A_COLON)))
         depth = np.nan_to_num(np.stack([view.hits.depth for view in views]), nan=0, posinf=0)
         return torch.from_numpy(depth), torch.tensor([view.lens for view in views])
 
 
 class Views:
-    """`wall_share` of the views look at the wall, and the rest along the lumen. Each lens covers `coverage` or more."""
+    """`wall_share` of the views look at the wall, and the rest along the lumen. Each lens covers `coverage` or more.
+
+    With `distorted`, three colons in four are stretched out of their usual shape.
+    """
 
     def __init__(
-        self, seed: int, count: int, size: int, wall_share: float, device: torch.device, coverage: float = 0.97
+        self,
+        seed: int,
+        count: int,
+        size: int,
+        wall_share: float,
+        device: torch.device,
+        coverage: float = 0.97,
+        distorted: bool = False,
     ) -> None:
         log.info("casting %d views", count)
         rng = np.random.default_rng([seed, 3])
         cameras = [random_camera(rng, size, coverage) for _ in range(min(_LENSES, count))]
-        colons = _Colons(seed, count, cameras, wall_share)
+        colons = _Colons(seed, count, cameras, wall_share, distorted)
         workers = min(usable_cores(), len(colons) // 4)
         self.rays = torch.from_numpy(np.stack([c.rays.transpose(2, 0, 1) for c in cameras])).contiguous().to(device)
         self.depth = torch.empty(count, 1, size, size, device=device)

@@ -10,9 +10,11 @@ from accelerate import Accelerator
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from sim2real_ros.inference.bundle import Manifest
+from sim2real_ros.errors import InputError
+from sim2real_ros.inference.bundle import Bundle, Manifest
 from sim2real_ros.networks.export import Method
 from sim2real_ros.networks.realtime_depth import TYPICAL_RANGE, RealtimeDepth
+from sim2real_ros.networks.registry import network_of
 from sim2real_ros.networks.shading import masked_mean
 from sim2real_ros.networks.wall_texture import WallTexture
 from training import losses
@@ -21,6 +23,7 @@ from training.data.degrade import degraded
 from training.data.inputs import open_data
 from training.data.pairs import Pairs
 from training.data.tissue import draw_tile
+from training.data.traced import traced_rmse, traced_views
 from training.data.views import Views, mirrored, random_poses
 from training.figures import depth_rmse
 from training.frozen import realtime_translator
@@ -35,6 +38,8 @@ _SCORED_RANGE = 0.2
 class DepthSettings(LoopSettings):
     batch_size: int = Field(32, ge=2)
     """For each process."""
+    start: str | None = None
+    """A real-time depth model to go on from: a name or a bundle's folder. Its size may differ."""
     translator: str = "realtime-translator"
     """The real-time translator that makes some of the images: a name or a bundle's folder."""
     translated_share: float = Field(0.3, ge=0, lt=1)
@@ -75,6 +80,15 @@ class DepthRecipe(Recipe[DepthSettings]):
             validation_views=256,
             checkpoint_every=1000,
         ),
+        "refine": DepthSettings(
+            start="realtime-depth",
+            steps=9000,
+            learning_rate=1e-3,
+            size=192,
+            views=12288,
+            validation_views=384,
+            checkpoint_every=1500,
+        ),
         "smoke": DepthSettings(
             steps=12,
             batch_size=4,
@@ -100,14 +114,21 @@ class DepthRecipe(Recipe[DepthSettings]):
             self._pairs = Pairs(open_data(settings.pairs), settings.size, settings.views, device)
         self._texture = WallTexture().to(device)
         self._texture.tile.copy_(draw_tile(settings.seed + 1))
-        self._views = Views(2 * settings.seed, settings.views, settings.size, _WALL_SHARE, device)
+        self._views = Views(2 * settings.seed, settings.views, settings.size, _WALL_SHARE, device, distorted=True)
         # Training pools have even seeds, so every run validates on the same unseen colons.
         self._held_out = Views(1, settings.validation_views, settings.size, _WALL_SHARE, device)
+
+        self._traced = traced_views(settings.validation_views // 2, min(2 * settings.size, 320))
 
         self._stock: list[Tensor] = []
         self._stock_number = -1
 
         self._network = RealtimeDepth(settings.widths, settings.blocks)
+        if settings.start:
+            try:
+                self._network.load_state_dict(network_of(Bundle.open(settings.start, "depth")).state_dict())
+            except RuntimeError:
+                raise InputError(f"--start {settings.start} is no real-time model of these widths and blocks") from None
         self._predict = self.prepare("depth", Method(self._network, "predict"), betas=(0.9, 0.98), weight_decay=0.05)
         self._average = self.modules["average"] = Average(self._network)
         self.products[""] = Product(self._average.network)
@@ -181,6 +202,7 @@ class DepthRecipe(Recipe[DepthSettings]):
             truths.append(depth * seen)
         errors = depth_rmse(torch.cat(estimates), torch.cat(truths), _SCORED_RANGE)
         figures = dict(zip(("median_scaled_rmse_mm", "metric_rmse_mm"), errors, strict=True))
+        figures["traced_rmse_mm"] = traced_rmse(self._average.network, self._traced, self.settings.size, _SCORED_RANGE)
         maps = [1 - torch.exp(-depth / 0.04), 1 - torch.exp(-estimate / 0.04), confidence]
         shown = torch.linspace(0, len(image) - 1, 8).long()
         return figures, torch.stack([image, *(x.expand_as(image) for x in maps)])[:, shown]

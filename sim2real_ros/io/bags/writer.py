@@ -10,6 +10,7 @@ from mcap.reader import SeekingReader
 from mcap.writer import CompressionType, Writer
 
 from sim2real_ros.camera import Camera
+from sim2real_ros.errors import FrameError
 from sim2real_ros.geometry import quaternion_of
 from sim2real_ros.io.atomic import refuse_existing
 from sim2real_ros.io.bags.storage import message_types
@@ -22,6 +23,8 @@ def _make(kind: str, *values: Any, **fields: Any) -> Any:
 
 
 def _header(stamp: int, frame: str) -> Any:
+    if stamp >= 2**31 * 1_000_000_000:
+        raise FrameError("stamp", f"a stamp of {stamp} ns does not fit a ROS header")
     return _make("std_msgs/Header", _make("builtin_interfaces/Time", *divmod(stamp, 1_000_000_000)), frame)
 
 

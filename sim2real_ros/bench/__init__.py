@@ -1,0 +1,1 @@
+"""`sim2real bench`: the product timed through each interface, with its baselines beside it."""

@@ -1,0 +1,13 @@
+"""Resizing, for models and for pictures."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+
+def resized(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Halving before interpolating avoids aliasing, and is several times faster than INTER_AREA at odd ratios."""
+    while pixels.shape[1] >= 2 * size[0] and pixels.shape[0] >= 2 * size[1]:
+        pixels = cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
+    return pixels if pixels.shape[1::-1] == size else cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR)

@@ -1,0 +1,72 @@
+"""INT8 for the real-time networks on a CPU."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
+
+from sim2real_ros.inference.bundle import Manifest
+from sim2real_ros.networks.wall_texture import WallTexture
+from training.data import appearance
+from training.data.degrade import degraded
+from training.data.tissue import draw_tile
+from training.data.views import Views, random_poses
+
+_SAMPLES = 64
+_OPERATORS = ("Conv", "Add", "Relu", "Resize")
+
+
+def _samples(manifest: Manifest) -> Iterator[dict[str, np.ndarray]]:
+    """Inputs as varied as training's, from which each layer's range is taken."""
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        depth, rays = Views(1, _SAMPLES, manifest.width, 0.25, torch.device("cpu"))[:]
+        if manifest.kind == "translator":
+            inputs = {"depth": depth, "pose": random_poses(_SAMPLES, depth.device)}
+        else:
+            texture = WallTexture()
+            texture.tile.copy_(draw_tile(0))
+            image, _ = degraded(appearance.render(depth, rays, texture))
+            inputs = {"image": (255 * image).round().byte().permute(0, 2, 3, 1)}
+        for name, control in manifest.controls.items():
+            inputs[name] = torch.empty(_SAMPLES).uniform_(control.minimum, control.maximum)
+    for index in range(_SAMPLES):
+        yield {name: x[index : index + 1].numpy() for name, x in (inputs | {"rays": rays}).items()}
+
+
+class _Reader(CalibrationDataReader):
+    def __init__(self, manifest: Manifest) -> None:
+        self._samples = _samples(manifest)
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return next(self._samples, None)
+
+
+def quantise(path: Path, manifest: Manifest) -> None:
+    """Rewrites the graph's U-Net. What comes before it and its last layer stay float32, so outputs show no steps."""
+    model = onnx.load(path)
+    kinds = [node.op_type for node in model.graph.node]
+    inner = model.graph.node[kinds.index("Conv") : len(kinds) - kinds[::-1].index("Relu")]
+    # It advises a pre-processing step that the exporter has done.
+    logging.disable(logging.WARNING)
+    try:
+        quantize_static(
+            model,
+            path,
+            _Reader(manifest),
+            nodes_to_quantize=[node.name for node in inner if node.op_type in _OPERATORS],
+            activation_type=QuantType.QUInt8,
+            per_channel=True,
+            # Without VNNI, a CPU's sums of 8-bit weights overflow.
+            reduce_range=True,
+            # The mean of each sample's extremes; the extremes of all would waste most levels on frames of noise.
+            extra_options={"CalibMovingAverage": True},
+        )
+    finally:
+        logging.disable(logging.NOTSET)
