@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>sim2real_ros</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Simulator depth to realistic endoscope video, and endoscope video to depth, in real time.</description>
   <maintainer email="maintainers@example.org">sim2real_ros maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from sim2real_ros.inference.translator import Translator
 
 __all__ = ["Camera", "DepthEstimator", "Translator"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # ONNX Runtime reports its use to its makers unless this is set before it starts.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
