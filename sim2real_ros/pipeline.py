@@ -100,14 +100,14 @@ def describe(arguments: Mapping[str, str], python: str = "python3") -> Pipeline:
 
     files = ["--params-file", given.get("params_file", str(resource("launch") / "pipeline.yaml"))]
     nodes = _nodes(source, kind, given, python)
-    # Whoever kills the node that drives a real robot means it to stop.
-    driver = "navigator" if given.get("navigate") and kind != "sim" else None
+    # A real robot that has stopped must not move again unasked.
+    restartable = kind == "sim" or not given.get("navigate")
     processes = [
         Process(
             PACKAGE,
             node,
             [OVERRIDES_OPTION, json.dumps(values | _pick(given, "use_sim_time")), *common, *files],
-            node != driver,
+            restartable,
         )
         for node, values in nodes.items()
     ]

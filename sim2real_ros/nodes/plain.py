@@ -5,25 +5,23 @@ python -m sim2real_ros.nodes.plain BUNDLE NAMESPACE
 
 from __future__ import annotations
 
-import contextlib
 import sys
 
 import cv2
 import rclpy
 import torch
-from rclpy.executors import ExternalShutdownException
 from sensor_msgs.msg import Image
 
 from sim2real_ros.inference.bundle import Bundle
 from sim2real_ros.io.messages import decode_image
 from sim2real_ros.networks.registry import network_of
 from sim2real_ros.nodes.outlets import image_message
+from sim2real_ros.nodes.process import ros
 
 
 def main(folder: str, namespace: str) -> None:
     bundle = Bundle.open(folder, "depth")
     network = network_of(bundle)
-    rclpy.init()
     node = rclpy.create_node("plain", namespace=namespace.rstrip("/"))
     publisher = node.create_publisher(Image, "estimate/relative_depth", 10)
 
@@ -34,9 +32,9 @@ def main(folder: str, namespace: str) -> None:
         publisher.publish(image_message(cv2.resize(depth, (message.width, message.height)), message.header))
 
     node.create_subscription(Image, "camera/image_raw", estimate, 10)
-    with contextlib.suppress(ExternalShutdownException, KeyboardInterrupt):
-        rclpy.spin(node)
+    rclpy.spin(node)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with ros([], publishes_frames=False):
+        main(*sys.argv[1:])

@@ -103,4 +103,4 @@ def test_which_nodes_come_back():
     assert not process("source").comes_back(0)
     assert process("navigator", navigate="true").comes_back(-9)
     robot = {"source": "image", "navigate": "true", "camera": "c3vd", "command_topic": "robot"}
-    assert not process("navigator", **robot).comes_back(-9)
+    assert not any(process.comes_back(-9) for process in describe(robot).processes)
