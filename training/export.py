@@ -35,6 +35,9 @@ from training.run_folder import RunFolder, arguments_in, steps_in, store_tensors
 
 log = logging.getLogger(__name__)
 
+_INT8_TOLERANCE = 0.05
+"""Wider than float16's, since rounding moves a depth model's guess at the scale by a few percent."""
+
 
 def export(run: Path, target: Path, part: str = "", precision: str = "float32") -> None:
     refuse_existing(target)
@@ -111,7 +114,7 @@ def _write_bundle(
 def _reduce(bundle: Bundle, expected: list[np.ndarray]) -> None:
     """INT8 for a CPU, and float16 for a GPU."""
     quantise(bundle.folder / GRAPH, bundle.manifest)
-    _check("INT8", _results(bundle, "cpu"), expected, agreement.ROUNDED)
+    _check("INT8", _results(bundle, "cpu"), expected, _INT8_TOLERANCE)
     (graph,), halved = graphs_of(bundle.manifest), in_float16(network_of(bundle))
     write_onnx(halved, graph.inputs, graph.outputs, bundle.folder / HALF_GRAPH)
     # On a CPU, ONNX Runtime computes a float16 graph in float32, so only torch would show an overflow.

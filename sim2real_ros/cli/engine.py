@@ -8,14 +8,17 @@ import shutil
 from sim2real_ros.errors import BackendError, FrameError
 from sim2real_ros.inference import agreement
 from sim2real_ros.inference.backends import open_backend
-from sim2real_ros.inference.bundle import Bundle
+from sim2real_ros.inference.bundle import HALF_GRAPH, Bundle
+from sim2real_ros.inference.cpu_backend import CpuBackend
 from sim2real_ros.inference.gpu_backend import engine_folder
 
 
 def main(options: argparse.Namespace) -> None:
     bundle = Bundle.open(options.bundle)
     engine = open_backend(bundle, "tensorrt")
-    expected = agreement.results(bundle, open_backend(bundle, "cpu"))
+    # The graph for CPUs may be INT8, which is a rougher reference than the engine's own graph.
+    cpu = CpuBackend(bundle.folder / HALF_GRAPH, 0) if bundle.has_float16 else open_backend(bundle, "cpu")
+    expected = agreement.results(bundle, cpu)
     try:
         difference = agreement.difference(agreement.results(bundle, engine), expected)
     except FrameError:

@@ -25,8 +25,8 @@ def test_a_back_end_agrees_with_the_cpu(backend, translator, estimator, simulato
         assert np.abs(images[0].astype(int) - images[1]).mean() < 1
         ours, theirs = (model(images[0], camera) for model in (estimator, other_estimator))
         # The CPU's graph is INT8.
-        assert np.abs(theirs.depth / ours.depth - 1).mean() < 0.02
-        assert np.abs(theirs.confidence - ours.confidence).mean() < 0.02
+        assert np.abs(theirs.depth / ours.depth - 1).mean() < 0.05
+        assert np.abs(theirs.confidence - ours.confidence).mean() < 0.05
 
 
 @pytest.mark.parametrize(("network", "millions"), [(ResnetGenerator, 11.4), (DepthAnythingSmall, 24.8)])

@@ -81,13 +81,7 @@ class DepthRecipe(Recipe[DepthSettings]):
             checkpoint_every=1000,
         ),
         "refine": DepthSettings(
-            start="realtime-depth",
-            steps=9000,
-            learning_rate=1e-3,
-            size=192,
-            views=12288,
-            validation_views=384,
-            checkpoint_every=1500,
+            start="realtime-depth", steps=3000, learning_rate=7e-4, views=6144, validation_views=384
         ),
         "smoke": DepthSettings(
             steps=12,
