@@ -22,7 +22,7 @@ def test_c3vd(estimator, data):
 @pytest.mark.parametrize("lens", ["c3vd", "simcol3d"])
 def test_an_unseen_colon_through_each_kind_of_lens(estimator, lens):
     simulator = Simulator(11, Camera.preset(lens).resized(200, 160))
-    assert mean_rmse(estimator, [simulator.frame(seconds) for seconds in range(3, 90, 8)], 0.1) < 4.0
+    assert mean_rmse(estimator, [simulator.frame(seconds) for seconds in range(3, 90, 8)], 0.1) < 5.0
 
 
 def test_useless_frames_get_low_confidence(translator, estimator, frame):

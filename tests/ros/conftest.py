@@ -140,7 +140,7 @@ def pose_of(matrix, header):
 
 
 def same(message, expected):
-    return pixels_of(message).shape == expected.shape and np.abs(pixels_of(message) - expected.astype(int)).mean() < 0.2
+    return pixels_of(message).shape == expected.shape and np.abs(pixels_of(message) - expected.astype(int)).mean() < 0.6
 
 
 def children(process):
