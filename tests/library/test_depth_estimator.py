@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -17,6 +19,13 @@ def mean_rmse(estimator, frames, max_depth):
 def test_c3vd(estimator, data):
     (sequence,) = open_input(data / "c3vd").sequences
     assert mean_rmse(estimator, sequence, sequence.max_depth) <= 4.0
+
+
+def test_the_model_card_says_how_far_the_scale_is_out(estimator, data):
+    (sequence,) = open_input(data / "c3vd").sequences
+    near = [100 - 100 / score_depth(estimator(f.image, f.camera).depth, f.depth, 0.1).scale for f in sequence]
+    stated = re.search(r"(\d+) to (\d+)% too near", (estimator.bundle.folder / "README.md").read_text()).groups()
+    assert [min(near), max(near)] == pytest.approx([int(number) for number in stated], abs=2)
 
 
 @pytest.mark.parametrize("lens", ["c3vd", "simcol3d"])
