@@ -58,10 +58,8 @@ def _probe(name: str, depth_model: str) -> Probe:
 
 
 def _run(probe: Probe, setup: Setup, **arguments: str) -> list[str]:
-    models = {"depth_model": setup.depth_model} | (
-        {} if "depth_model" in arguments else {"translator": setup.translator}
-    )
-    given = {"namespace": probe.namespace, "backend": setup.backend} | models | arguments
+    given = {"namespace": probe.namespace, "backend": setup.backend}
+    given |= {"translator": setup.translator, "depth_model": setup.depth_model} | arguments
     return [*COMMAND, "run", *(f"{name}:={value}" for name, value in given.items())]
 
 
@@ -90,7 +88,7 @@ def topics(setup: Setup) -> Section:
     models = Models(setup)
     for size in SIZES:
         probe = _probe(name_of(size), setup.depth_model)
-        stream = probe.depth_stream(frames_at(size))
+        stream = probe.depth_stream(frames_at(size), models.translator.reads_image)
         with _running(_run(probe, setup, source="depth"), probe, lambda: stream(10, 0.3)) as pid:  # noqa: B023
             stream(_RATE, 2)
             usual = stream(_RATE, setup.seconds)
@@ -131,7 +129,7 @@ def peer(setup: Setup) -> Section:
         probe = _probe(name, str(bundle))
         stream = probe.image_stream(frames_at((640, 480)))
         command = (
-            _run(probe, setup, source="image", depth_model=str(bundle))
+            _run(probe, setup, source="image", translator="", depth_model=str(bundle))
             if name == "ours"
             else [sys.executable, "-m", "sim2real_ros.nodes.plain", str(bundle), probe.namespace]
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -52,13 +52,14 @@ class Probe(Monitor):
             Image, namespace + output, lambda image: self.arrivals.append((stamp_of(image), time.time_ns())), 50
         )
 
-    def depth_stream(self, frames: Sequence[Frame]) -> Callable[[float, float], Trial]:
+    def depth_stream(self, frames: Sequence[Frame], renders: bool) -> Callable[[float, float], Trial]:
         """What publishes the frames at a rate, for some seconds."""
         header = Header(frame_id=CAMERA_FRAME)
         return self._stream(
             {
                 "sim/camera_info": camera_message(frame.camera, header),
                 "sim/pose": pose_message(np.asarray(frame.pose), header.stamp),
+                **({"sim/image": image_message(np.asarray(frame.image), header)} if renders else {}),
                 "sim/depth": image_message(np.asarray(frame.depth), header),
             }
             for frame in frames
@@ -74,8 +75,8 @@ class Probe(Monitor):
             for frame in frames
         )
 
-    def _stream(self, frames: Any) -> Callable[[float, float], Trial]:
-        frames = list(frames)
+    def _stream(self, given: Iterable[_Messages]) -> Callable[[float, float], Trial]:
+        frames = list(given)
         publishers = {
             topic: self._node.create_publisher(type(message), self.namespace + topic, 1)
             for topic, message in frames[0].items()
