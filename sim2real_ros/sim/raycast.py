@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from embreex.mesh_construction import TriangleMesh
 from embreex.rtcore_scene import EmbreeScene
@@ -75,7 +76,8 @@ class RayCaster:
 
     def cast(self, camera: Camera, pose: np.ndarray) -> Hits:
         """`pose` is camera-to-world."""
-        directions = camera.rays.reshape(-1, 3) @ np.ascontiguousarray(pose[:3, :3].T, dtype=np.float32)
+        # A matrix product would wake BLAS's threads, which then spin on the core that a model needs next.
+        directions = cv2.transform(camera.rays, pose[:3, :3]).reshape(-1, 3)
         distance, faces, u, v = self.trace(pose[:3, 3], directions)
         depth = distance.reshape(camera.covered.shape) * camera.rays[..., 2]
         depth[~camera.covered] = np.nan
