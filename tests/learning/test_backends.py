@@ -25,7 +25,8 @@ def test_a_back_end_agrees_with_the_cpu(backend, translator, estimator, simulato
         assert np.abs(images[0].astype(int) - images[1]).mean() < 1
         ours, theirs = (model(images[0], camera) for model in (estimator, other_estimator))
         # The CPU's graph is INT8.
-        assert np.abs(theirs.depth / ours.depth - 1).mean() < 0.05
+        np.testing.assert_array_equal(np.isnan(theirs.depth), np.isnan(ours.depth))
+        assert np.nanmean(np.abs(theirs.depth / ours.depth - 1)) < 0.05
         assert np.abs(theirs.confidence - ours.confidence).mean() < 0.05
 
 
