@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,17 +12,22 @@ from sim2real_ros.inference.backends import Backend
 from sim2real_ros.inference.bundle import Bundle
 from sim2real_ros.inference.depth_estimator import DepthEstimator
 from sim2real_ros.inference.translator import Translator
+from sim2real_ros.io.frame import Frame
 from sim2real_ros.sim import Simulator
 
 EXACT, ROUNDED = 1e-3, 2e-2
 """The `difference` that is allowed between two float32 runs, and where one has less precision."""
 
 
+@lru_cache(maxsize=1)
+def _frame(width: int, height: int) -> Frame:
+    return Simulator(0, Camera.preset("colonoscope").resized(width, height)).frame(10)
+
+
 def results(bundle: Bundle, backend: Backend) -> list[np.ndarray]:
     """Of one simulated frame. The model has run a blank one before it, so a buffer that stays stale would show."""
     manifest = bundle.manifest
-    simulator = Simulator(0, Camera.preset("colonoscope").resized(manifest.width, manifest.height))
-    frame = simulator.frame(10)
+    frame = _frame(manifest.width, manifest.height)
     assert frame.image is not None
     assert frame.depth is not None
     if manifest.kind == "translator":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -23,7 +24,7 @@ from training.data.degrade import degraded
 from training.data.inputs import open_data
 from training.data.pairs import Pairs
 from training.data.tissue import draw_tile
-from training.data.traced import traced_rmse, traced_views
+from training.data.traced import Traced, traced_rmse, traced_views
 from training.data.views import Views, mirrored, random_poses
 from training.figures import depth_rmse
 from training.frozen import realtime_translator
@@ -112,8 +113,6 @@ class DepthRecipe(Recipe[DepthSettings]):
         # Training pools have even seeds, so every run validates on the same unseen colons.
         self._held_out = Views(1, settings.validation_views, settings.size, _WALL_SHARE, device)
 
-        self._traced = traced_views(settings.validation_views // 2, min(2 * settings.size, 320))
-
         self._stock: list[Tensor] = []
         self._stock_number = -1
 
@@ -184,6 +183,11 @@ class DepthRecipe(Recipe[DepthSettings]):
         self.descend("depth", torch.stack([w * x for w, x in zip(weights, figures.values(), strict=True)]).sum())
         self._average.follow(self._network, step)
         return figures | {"spread": estimate.std((2, 3)).mean() / truth.std((2, 3)).mean()}
+
+    @cached_property
+    def _traced(self) -> list[Traced]:
+        """Only the rank that reviews needs them."""
+        return traced_views(self.settings.validation_views // 2, min(2 * self.settings.size, 320))
 
     def review(self) -> tuple[dict[str, float], Tensor]:
         torch.manual_seed(0)
