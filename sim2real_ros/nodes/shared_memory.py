@@ -19,6 +19,7 @@ _MARK = ".sim2real"
 _SEGMENT_MB = 32
 """Room for the depth and confidence of a 1080p frame, and a second frame's."""
 _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+# Nodes that start together can miss each other's first few announcements, and by default the next is 3 s later.
 _PROFILE = """<?xml version="1.0" encoding="UTF-8"?>
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
@@ -33,6 +34,9 @@ _PROFILE = """<?xml version="1.0" encoding="UTF-8"?>
     <rtps>
       <userTransports><transport_id>frames</transport_id><transport_id>udp</transport_id></userTransports>
       <useBuiltinTransports>false</useBuiltinTransports>
+      <builtin><discovery_config><initialAnnouncements>
+        <count>25</count><period><sec>0</sec><nanosec>120000000</nanosec></period>
+      </initialAnnouncements></discovery_config></builtin>
     </rtps>
   </participant>
 </profiles>
