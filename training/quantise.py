@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import torch
+from onnx.helper import make_node
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
+from onnxscript.optimizer import remove_unused_nodes
 
 from sim2real_ros.inference.bundle import Manifest
 from sim2real_ros.networks.wall_texture import WallTexture
@@ -70,3 +72,31 @@ def quantise(path: Path, manifest: Manifest) -> None:
         )
     finally:
         logging.disable(logging.NOTSET)
+    model = onnx.load(path)
+    _double_by_copying(model.graph)
+    remove_unused_nodes(model)
+    onnx.save(model, path)
+
+
+def _double_by_copying(graph: onnx.GraphProto) -> None:
+    """ONNX Runtime enlarges INT8 byte by byte, on one thread. With channels last, Concat does it in whole pixels."""
+    shapes = {x.name: [side.dim_value for side in x.type.tensor_type.shape.dim] for x in graph.value_info}
+    makers, nodes = {node.output[0]: node for node in graph.node}, []
+    for node in graph.node:
+        resize = makers.get(node.input[0]) if node.op_type == "QuantizeLinear" else None
+        if resize is None or resize.op_type != "Resize":
+            nodes.append(node)
+            continue
+        # Both ends have one scale, so the bytes pass as they are.
+        name, small, large = resize.output[0], makers[resize.input[0]].input[0], node.output[0]
+        _, channels, height, width = shapes[name]
+        nodes += [
+            make_node("Transpose", [small], [f"{name}_pixels"], perm=[0, 2, 3, 1]),
+            make_node("Concat", [f"{name}_pixels"] * 2, [f"{name}_wide"], axis=3),
+            make_node("Concat", [f"{name}_wide"] * 2, [f"{name}_rows"], axis=2),
+            make_node("Constant", [], [f"{name}_shape"], value_ints=[1, height, width, channels]),
+            make_node("Reshape", [f"{name}_rows", f"{name}_shape"], [f"{name}_large"]),
+            make_node("Transpose", [f"{name}_large"], [large], perm=[0, 3, 1, 2]),
+        ]
+    graph.ClearField("node")
+    graph.node.extend(nodes)

@@ -27,8 +27,10 @@ class RealtimeDepth(nn.Module):
 
     def predict(self, image: Tensor, rays: Tensor) -> tuple[Tensor, Tensor]:
         """Log range over `TYPICAL_RANGE`, and the log of its expected error, from an image in 0..1 (Bx3xHxW)."""
+        # In the order of the image's bytes, the mean is several times faster in ONNX Runtime.
+        level = image.permute(0, 2, 3, 1).flatten(1).mean(1).view(-1, 1, 1, 1)
         # The root gives the dark lumen, where errors cost most, its share of the input's range.
-        image = torch.sqrt(image / (image.mean((2, 3), keepdim=True).mean(1, keepdim=True) + 0.02) + 0.01) - 1
+        image = torch.sqrt(image * (1 / (level + 0.02)) + 0.01) - 1
         x = F.relu(self.stem(image) + self.lens(F.avg_pool2d(rays, 4)))
         log_range, log_error = F.pixel_shuffle(self.head(self.body(F.relu(self.mix(x)))), 4).float().split(1, dim=1)
         return log_range, log_error - 2

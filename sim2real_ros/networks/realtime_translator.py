@@ -66,8 +66,10 @@ class RealtimeTranslator(nn.Module):
         nearness = 0.2 * (log_light - masked_mean(log_light, wall.valid))
         features = torch.cat([2 * tissue - 1, nearness, wall.facing, 2 * blood, texture.blotches, texture.grain], dim=1)
         change = self.out(self.head(self.body(F.relu(self.stem(features))))).float()
-        *amounts, wetness = torch.tanh(0.6 * change).split(1, dim=1)
-        retouch = tissue * (amounts[0] * self.dyes[0] + amounts[1] * self.dyes[1] + amounts[2] * self.dyes[2])
+        amounts = torch.tanh(0.6 * change)
+        # The last of the amounts is wetness, and dyes nothing.
+        dyed = F.pad(self.dyes.view(3, 3).T, (0, 1)) @ amounts.flatten(2)
+        retouch, wetness = tissue * dyed.view_as(tissue), amounts[:, 3:]
 
         # Highlights come last and only from here, so that `specularity` moves them and nothing else.
         amount = specularity.view(-1, 1, 1, 1)
