@@ -21,7 +21,8 @@ setup(
     package_data={"": ["*.html"]},
     python_requires=">=3.10",
     install_requires=[
-        "av>=15",
+        # 19 lacks Python 3.10, and the argument with which earlier releases open a video whose tags are not UTF-8.
+        "av>=15,<19",
         "embreex>=4.4",
         "gymnasium>=1.0",
         "jinja2>=3",

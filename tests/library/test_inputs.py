@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 
 import cv2
@@ -6,6 +7,7 @@ import pytest
 
 from sim2real_ros.errors import FrameError, InputError
 from sim2real_ros.io.inputs import open_input
+from sim2real_ros.io.video import VideoWriter
 
 from ..feeds import frames_of
 
@@ -69,3 +71,12 @@ def test_refusals(tmp_path):
     ):
         with pytest.raises(InputError, match=cause):
             open_input(source, **settings)
+
+
+def test_a_video_whose_tags_are_not_utf8(tmp_path):
+    with contextlib.closing(VideoWriter(path := tmp_path / "a.mp4")) as video:
+        video.write(np.full((32, 32, 3), 99, np.uint8))
+    assert b"VideoHandler" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"VideoHandler", "Vidéo côlon ".encode("latin-1")))
+    (frame,) = frames_of(path, "image")
+    assert frame.image[16, 16] == pytest.approx([99] * 3, abs=3)
