@@ -154,9 +154,12 @@ class Average(nn.Module, Generic[M]):
         super().__init__()
         self.network = copy.deepcopy(network).eval().requires_grad_(False)
 
-    @torch.no_grad()
     def follow(self, network: nn.Module, step: int) -> None:
+        self.mix_in(network, max(0.002, 10 / (10 + step)))
+
+    @torch.no_grad()
+    def mix_in(self, network: nn.Module, share: float) -> None:
         ours, theirs = (
             [t for t in (*n.parameters(), *n.buffers()) if t.is_floating_point()] for n in (self.network, network)
         )
-        torch._foreach_lerp_(ours, theirs, max(0.002, 10 / (10 + step)))
+        torch._foreach_lerp_(ours, theirs, share)

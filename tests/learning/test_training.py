@@ -155,6 +155,21 @@ def test_refining_starts_from_a_bundles_weights(tmp_path, estimator):
     assert 0 < json.loads((tmp_path / "validation.json").read_text())["traced_rmse_mm"] < 30
 
 
+def test_a_share_of_the_start_is_mixed_back_in(tmp_path):
+    start = Path(__file__).parents[1] / "stored/bundles-v1/depth"
+    with pytest.raises(InputError, match="needs --start"):
+        main(smoke("realtime-depth", tmp_path, "--start-share", 0.25))
+    shape = json.loads((start / "bundle.json").read_text())["arguments"]
+    options = ["--start", start, "--widths", *shape["widths"], "--blocks", *shape["blocks"], "--steps", 3]
+    for share in (0, 0.25):
+        main(smoke("realtime-depth", tmp_path / str(share), *options, "--start-share", share))
+    first, trained, mixed = (
+        load_file(x / "weights.safetensors")["head.weight"] for x in (start, tmp_path / "0", tmp_path / "0.25")
+    )
+    assert (trained - first).abs().max() > 1e-4
+    torch.testing.assert_close(mixed, 0.25 * first + 0.75 * trained, atol=1e-6, rtol=0)
+
+
 def test_the_depth_recipe_learns(tmp_path):
     main(
         smoke(

@@ -8,9 +8,14 @@ import torch
 
 from sim2real_ros.errors import InputError
 from sim2real_ros.io.video import VideoWriter
+from sim2real_ros.sim import Colon
+from sim2real_ros.sim.probe import Probe
+from sim2real_ros.sim.raycast import RayCaster
 from training.data.clinical import read_frames
+from training.data.draws import blurred
 from training.data.inputs import open_data
 from training.data.pairs import Pairs
+from training.data.views import _swollen
 from training.settings import ClinicalSettings
 
 
@@ -49,6 +54,24 @@ def test_a_datasets_stair_steps_are_smoothed_for_translators(data):
     raw, smooth = (Pairs(open_data(str(data / "simcol3d")), 128, 9, torch.device("cpu"), s).shown(1)[1] for s in (0, 1))
     assert len(raw.unique()) < 256 < 5000 < len(smooth.unique())
     assert (raw - smooth).abs().median() < 0.0005
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_swollen_colon_keeps_its_clearance(seed):
+    plain = Colon.generate(seed, 0.2)
+    colon = _swollen(np.random.default_rng(seed), plain)
+    assert np.ptp(colon.clearance / plain.clearance) > 0.1
+    caster = RayCaster(colon.vertices, colon.faces)
+    for point, clearance in zip(colon.centreline.points[::10], colon.clearance[::10], strict=True):
+        probe = Probe.at(caster, point)
+        assert probe.enclosed
+        assert probe.nearest > 0.95 * clearance
+
+
+def test_the_blur_is_opencvs_box():
+    image = np.random.default_rng(0).random((9, 12), np.float32)
+    expected = cv2.blur(image, (3, 3), borderType=cv2.BORDER_REPLICATE)
+    np.testing.assert_allclose(blurred(torch.tensor(image)[None, None], 1)[0, 0], expected, atol=1e-6)
 
 
 def test_options_are_the_inputs_settings():

@@ -34,6 +34,13 @@ def test_an_unseen_colon_through_each_kind_of_lens(estimator, lens):
     assert mean_rmse(estimator, [simulator.frame(seconds) for seconds in range(3, 90, 8)], 0.1) < 5.0
 
 
+@pytest.mark.parametrize("channels", [(1, 1, 1), (2, 1, 0), (1, 0, 2)], ids=["grey", "blue", "green"])
+def test_another_hue_gives_nearly_the_same_shape(translator, estimator, frame, channels):
+    image = translator(frame.depth, frame.camera, frame.pose)
+    usual, other = (estimator(x, frame.camera).depth for x in (image, image[..., channels]))
+    assert score_depth(other, usual, 0.1).median_scaled.abs_rel < 0.05
+
+
 def test_useless_frames_get_low_confidence(translator, estimator, frame):
     ordinary = estimator(translator(frame.depth, frame.camera, frame.pose), frame.camera)
     assert ordinary.metric

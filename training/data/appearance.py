@@ -7,7 +7,7 @@ from torch import Tensor
 
 from sim2real_ros.networks.shading import Surface, Vector, dot, masked_mean, surface, without_outlines
 from sim2real_ros.networks.wall_texture import Texture, WallTexture
-from training.data.draws import Draws, blurred
+from training.data.draws import Draws, blurred, raised
 from training.data.views import random_poses
 
 
@@ -21,13 +21,14 @@ def render(depth: Tensor, rays: Tensor, tile: WallTexture) -> Tensor:
     texture = tile(zoomed, random_poses(len(depth), depth.device))
 
     light, facing = _illumination(draw, wall)
-    light = light * torch.exp(draw.uniform(0, 0.1) * draw.chance(0.5) * texture.grain * (1.1 - facing))
+    bumps = (draw.uniform(0, 0.1) + draw.uniform(0, 0.7) * draw.chance(0.25)) * draw.chance(0.6)
+    light = light * torch.exp(bumps * texture.grain * (1.1 - facing))
     image = _developed(draw, light, _tissue(draw, texture), wall.valid)
 
     roughness, sharpness = draw.uniform(0.01, 0.1), draw.uniform(40, 200)
     glint = wall.facing + roughness * (texture.grain - draw.uniform(0.3, 1.4)) - draw.uniform(0.97, 1.01)
     strength = draw.chance(0.8) * (draw.uniform(1, 8) * light).clamp(max=1)
-    sheen = draw.chance(0.4) * draw.uniform(0, 0.3) * facing ** draw.uniform(6, 40) * light.clamp(max=1)
+    sheen = draw.chance(0.4) * draw.uniform(0, 0.3) * raised(facing, draw.uniform(6, 40)) * light.clamp(max=1)
     return (image + (strength * torch.sigmoid(sharpness * glint) + sheen) * (1.05 - image)).clamp(0, 1) * wall.valid
 
 
@@ -35,7 +36,7 @@ def _illumination(draw: Draws, wall: Surface) -> tuple[Tensor, Tensor]:
     """Light with a mean of 1, from two lamps beside the lens and from the lit wall; and the cosine to the camera."""
     facing = torch.lerp(wall.facing, without_outlines(wall.facing), draw.uniform(0.2, 1.6).clamp(max=1))
     power, spot = draw.uniform(1.4, 2.15), draw.uniform(0, 1.6) ** 2
-    wrap, matte = draw.uniform(0, 0.75) ** 2, draw.uniform(0.6, 1.3)
+    wrap, matte = draw.uniform(0, 0.75) ** 2 * (1 + 4 * draw.chance(0.12)), draw.uniform(0.6, 1.3)
     apart, behind = draw.uniform(-0.004, 0.004, 2) * draw.chance(0.75), draw.uniform(0, 0.005) * draw.chance(0.6)
     # A lamp has a size, so close up its light falls off more slowly than a point's.
     width = draw.uniform(0, 0.02) * draw.chance(0.4)
@@ -47,9 +48,10 @@ def _illumination(draw: Draws, wall: Surface) -> tuple[Tensor, Tensor]:
             wall.points[2] + behind,
         )
         length = torch.sqrt(dot(beam, beam)) + 1e-4
-        cosine = (facing - wall.facing - dot(wall.normals, beam) / length).clamp(1e-3, 1) ** matte
-        cone = (beam[2] / length).clamp(min=0.08) ** spot
-        direct = direct + draw.uniform(0.5, 1) * (cosine + wrap) * cone * (torch.hypot(length, width) * 50) ** -power
+        cosine = raised((facing - wall.facing - dot(wall.normals, beam) / length).clamp(1e-3, 1), matte)
+        cone = raised((beam[2] / length).clamp(min=0.08), spot)
+        fall_off = raised(torch.hypot(length, width) * 50, -power)
+        direct = direct + draw.uniform(0.5, 1) * (cosine + wrap) * cone * fall_off
     # Light spreads under the surface, which softens shading.
     direct = torch.lerp(direct, blurred(direct, 2), draw.uniform(-0.4, 0.6).clamp(min=0))
     direct = direct / masked_mean(direct, wall.valid)
@@ -60,6 +62,8 @@ def _illumination(draw: Draws, wall: Surface) -> tuple[Tensor, Tensor]:
     bounced = torch.exp(-draw.uniform(0.2, 1.4) * log_distance - draw.uniform(0, 2.5) * crease)
     bounced = bounced * (facing + draw.uniform(0.3, 3))
     light = direct + draw.uniform(0, 0.85) ** 2 * bounced / masked_mean(bounced, wall.valid)
+    # Game engines add the same ambient light everywhere.
+    light = light + draw.uniform(0, 0.55) ** 2 * draw.chance(0.12)
     light = light * torch.exp(draw.uniform(0, 0.15) * draw.clouds(3, light.shape[-2:]))
     return light / masked_mean(light, wall.valid), facing
 
@@ -71,6 +75,10 @@ def _tissue(draw: Draws, texture: Texture) -> Tensor:
     blood = draw.uniform(0, 1.3) ** 2 * texture.vessels + draw.uniform(0, 1) ** 2 * texture.capillaries
     stain = blood * draw.chance(0.8) + draw.uniform(0, 0.6) ** 2 * texture.blotches
     colour = colour * torch.exp(-stain * draw.colour((0.05, 0.4), (0.3, 0.7), (0.2, 0.6)))
+    # Dark and light patches, so that not every change of brightness is read as shape.
+    mottle = draw.uniform(0, 0.3) * texture.blotches + draw.uniform(0, 0.2) * texture.grain
+    mottle = mottle + draw.uniform(0, 0.3) ** 2 * draw.clouds(24, mottle.shape[-2:])
+    colour = colour * torch.exp(draw.chance(0.35) * draw.uniform(0, 1) * (mottle - draw.uniform(0, 0.5) * blood))
     patch = torch.sigmoid(draw.uniform(3, 20) * (texture.blotches + 0.2 * texture.grain - draw.uniform(0.3, 1.1)))
     stool = draw.colour((0.9, 1), (0.55, 0.9), (0.05, 0.5)) * draw.uniform(0.5, 1.05)
     return colour + patch * draw.chance(0.25) * draw.uniform(0.4, 1) * (stool - colour)
@@ -79,13 +87,12 @@ def _tissue(draw: Draws, texture: Texture) -> Tensor:
 def _developed(draw: Draws, light: Tensor, colour: Tensor, valid: Tensor) -> Tensor:
     """Glare, local tone mapping, gamma, automatic exposure and the shoulder of the tone curve."""
     surround = blurred(light, 16)
-    light = (light + draw.uniform(0, 0.25) ** 2 * surround) / (surround + 0.05) ** (
-        draw.chance(0.3) * draw.uniform(0, 0.3)
-    )
-    level = (light + 1e-5) ** (1 / draw.uniform(1.2, 2.6))
+    light = light + draw.uniform(0, 0.25) ** 2 * surround
+    light = light / raised(surround + 0.05, draw.chance(0.3) * draw.uniform(0, 0.3))
+    level = raised(light + 1e-5, 1 / draw.uniform(1, 2.6))
     level = level / masked_mean(level, valid)
     # Light that has bounced has been filtered by more blood, so the shadows are redder.
-    image = draw.uniform(0.22, 0.95) * level * colour ** (1 + draw.uniform(-0.2, 0.7) * torch.exp(-level))
+    image = draw.uniform(0.22, 0.95) * level * raised(colour, 1 + draw.uniform(-0.3, 0.7) * torch.exp(-level))
     knee = draw.uniform(1.5, 7)
-    black = draw.uniform(-0.05, 0.06) * draw.chance(0.6)
-    return (image / (1 + image**knee) ** (1 / knee) * 1.06 + black).clamp(0, 1)
+    black = draw.uniform(-0.05, 0.06) * draw.chance(0.6) - draw.uniform(0, 0.15) * draw.chance(0.12)
+    return (image * raised(1 + raised(image, knee), -1 / knee) * 1.06 + black).clamp(0, 1)

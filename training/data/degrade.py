@@ -6,14 +6,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from training.data.draws import Draws, blurred
+from training.data.draws import Draws, blurred, raised
 
 
 def degraded(image: Tensor) -> tuple[Tensor, Tensor]:
     """The picture as a processor might show it, and a mask of the pixels in which the scene still shows."""
     draw = Draws(image)
+    image = _recoloured(draw, image)
     grey = image.mean(1, keepdim=True)
-    image = (grey + draw.uniform(0.6, 1.2) * (image - grey)).clamp(1e-4, 1) ** torch.exp(draw.uniform(-0.15, 0.2))
+    saturation = draw.uniform(0.6, 1.2) * draw.chance(0.96)
+    image = raised((grey + saturation * (image - grey)).clamp(1e-4, 1), torch.exp(draw.uniform(-0.15, 0.2)))
     image = image * torch.exp(draw.uniform(-0.07, 0.07, 3) + draw.uniform(-0.6, 0.25) * draw.chance(0.4))
 
     # Below zero this sharpens, as processors do.
@@ -31,6 +33,13 @@ def degraded(image: Tensor) -> tuple[Tensor, Tensor]:
     inside = _field_of_view(draw, image)
     image = torch.lerp(draw.uniform(0, 0.07) * draw.chance(0.4), image, inside)
     return (image.clamp(0, 1) * 255).round() / 255, inside * (1 - useless) * (1 - tool)
+
+
+def _recoloured(draw: Draws, image: Tensor) -> Tensor:
+    """Mixes the channels of some frames, as dye, narrow-band light or another simulator's material would."""
+    mixture = torch.softmax(draw.uniform(0, 5, 9).view(-1, 3, 3), dim=2) * draw.uniform(0.7, 1.2, 3)[..., 0]
+    mixture = torch.lerp(torch.eye(3, device=image.device), mixture, draw.chance(0.18)[..., 0])
+    return (mixture @ image.flatten(2)).view(image.shape)
 
 
 def _smeared(image: Tensor) -> Tensor:

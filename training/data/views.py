@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import logging
 import math
@@ -18,6 +19,8 @@ from torch.utils.data import DataLoader, Dataset
 from sim2real_ros.camera import Camera
 from sim2real_ros.resources import usable_cores
 from sim2real_ros.sim import Colon
+from sim2real_ros.sim.centreline import STEP
+from sim2real_ros.sim.noise import Wave, lower_envelope
 from sim2real_ros.sim.raycast import Hits, RayCaster
 from sim2real_ros.sim.scope import pose_in
 from sim2real_ros.sim.wall import AROUND
@@ -45,14 +48,28 @@ def random_camera(rng: np.random.Generator, size: int, coverage: float) -> Camer
             return camera
 
 
+def _swollen(rng: np.random.Generator, colon: Colon) -> Colon:
+    """Wider here and narrower there, as uneven inflation leaves it."""
+    line, vertices = colon.centreline, colon.vertices.copy()
+    rings = vertices[:-2].reshape(-1, AROUND, 3)
+    swelling = np.exp(rng.uniform(0, 0.35) * Wave(rng, rng.uniform(0.06, 0.2))(line.distance).clip(-1.5, 1))
+    # The rings of each closed end fan out from the line's last point.
+    place = np.pad(np.arange(len(swelling)), (len(rings) - len(swelling)) // 2, "edge")
+    centres = line.points[place, None]
+    rings[:] = centres + (rings - centres) * swelling[place, None, None]
+    vertices[-2:] = rings[[0, -1]].mean(axis=1)
+    clearance = colon.clearance * lower_envelope(swelling, round(0.01 / STEP))
+    return dataclasses.replace(colon, vertices=vertices, clearance=clearance)
+
+
 def _distortion(rng: np.random.Generator, colon: Colon) -> tuple[np.ndarray, np.ndarray]:
     """A stretch of space, which flattens the tube and crowds or spreads its folds; and the wall, blunted or not."""
     axes = np.linalg.qr(rng.normal(size=(3, 3)))[0]
     stretch = axes * np.exp(rng.normal(0, 0.1) + rng.uniform(-0.3, 0.3, 3)) @ axes.T
     vertices = colon.vertices.copy()
-    if rng.random() < 0.4:
+    if rng.random() < 0.5:
         rings = vertices[:-2].reshape(-1, AROUND, 3)
-        rings[:] = cv2.GaussianBlur(rings, (1, 0), 0, sigmaY=rng.uniform(1, 3), borderType=cv2.BORDER_REPLICATE)
+        rings[:] = cv2.GaussianBlur(rings, (1, 0), 0, sigmaY=9 ** rng.random(), borderType=cv2.BORDER_REPLICATE)
     return stretch, vertices @ stretch.astype(np.float32)
 
 
@@ -95,7 +112,10 @@ def views_of_colon(
     """Random views of one of a pool's colons, without end."""
     seed = _FIRST_SEED * (pool + 1) + number
     rng, colon = np.random.default_rng([seed, 2]), Colon.generate(seed, _COLON_LENGTH)
-    stretch, vertices = _distortion(rng, colon) if distorted else (None, colon.vertices)
+    stretch, vertices = None, colon.vertices
+    if distorted:
+        colon = _swollen(rng, colon)
+        stretch, vertices = _distortion(rng, colon)
     caster = RayCaster(vertices, colon.faces)
     while True:
         lens, pose = int(rng.integers(len(cameras))), _random_pose(rng, colon, caster, wall_share, stretch)
@@ -122,7 +142,7 @@ class _Colons(Dataset[tuple[Tensor, Tensor]]):
 class Views:
     """`wall_share` of the views look at the wall, and the rest along the lumen. Each lens covers `coverage` or more.
 
-    With `distorted`, three colons in four are stretched out of their usual shape.
+    With `distorted`, three colons in four are swollen and stretched out of their usual shape.
     """
 
     def __init__(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -41,6 +42,8 @@ class DepthSettings(LoopSettings):
     """For each process."""
     start: str | None = None
     """A real-time depth model to go on from: a name or a bundle's folder. Its size may differ."""
+    start_share: float = Field(0, ge=0, lt=1)
+    """The share of the starting weights in the result, which then forgets less of what they knew."""
     translator: str = "realtime-translator"
     """The real-time translator that makes some of the images: a name or a bundle's folder."""
     translated_share: float = Field(0.3, ge=0, lt=1)
@@ -49,7 +52,7 @@ class DepthSettings(LoopSettings):
     pairs_share: float = Field(0.5, gt=0, lt=1)
     """Their share of each batch."""
     echoes: int = Field(3, ge=1)
-    """How often a picture is shown, on average. Making one takes twice as long as learning from it."""
+    """How often a picture is shown, on average. On a CPU, making one takes longer than learning from it."""
     size: int = Field(256, ge=32, le=1024, multiple_of=32)
     views: int = Field(32768, ge=8)
     """How many depth maps to cast. Each takes 4 bytes a pixel on the training device."""
@@ -62,6 +65,12 @@ class DepthSettings(LoopSettings):
     def _blocks_fit_widths(self) -> DepthSettings:
         if len(self.blocks) != len(self.widths) - 1:
             raise ValueError("blocks needs one number fewer than widths")
+        return self
+
+    @model_validator(mode="after")
+    def _share_has_a_start(self) -> DepthSettings:
+        if self.start_share and not self.start:
+            raise ValueError("--start-share needs --start")
         return self
 
 
@@ -82,7 +91,7 @@ class DepthRecipe(Recipe[DepthSettings]):
             checkpoint_every=1000,
         ),
         "refine": DepthSettings(
-            start="realtime-depth", steps=3000, learning_rate=7e-4, views=6144, validation_views=384
+            start="realtime-depth", start_share=0.5, steps=6500, echoes=4, views=12288, validation_views=384
         ),
         "smoke": DepthSettings(
             steps=12,
@@ -122,6 +131,7 @@ class DepthRecipe(Recipe[DepthSettings]):
                 self._network.load_state_dict(network_of(Bundle.open(settings.start, "depth")).state_dict())
             except RuntimeError:
                 raise InputError(f"--start {settings.start} is no real-time model of these widths and blocks") from None
+        self._start = copy.deepcopy(self._network).to(device)
         self._predict = self.prepare("depth", Method(self._network, "predict"), betas=(0.9, 0.98), weight_decay=0.05)
         self._average = self.modules["average"] = Average(self._network)
         self.products[""] = Product(self._average.network)
@@ -182,6 +192,8 @@ class DepthRecipe(Recipe[DepthSettings]):
         weights = (1, 0.2, 0.5, 0.02)
         self.descend("depth", torch.stack([w * x for w, x in zip(weights, figures.values(), strict=True)]).sum())
         self._average.follow(self._network, step)
+        if step == self.settings.steps - 1:
+            self._average.mix_in(self._start, self.settings.start_share)
         return figures | {"spread": estimate.std((2, 3)).mean() / truth.std((2, 3)).mean()}
 
     @cached_property
