@@ -155,10 +155,11 @@ def test_refining_starts_from_a_bundles_weights(tmp_path, estimator):
     assert 0 < json.loads((tmp_path / "validation.json").read_text())["traced_rmse_mm"] < 30
 
 
-def test_a_share_of_the_start_is_mixed_back_in(tmp_path):
+def test_a_share_of_the_start_is_mixed_back_in(tmp_path, capsys):
     start = Path(__file__).parents[1] / "stored/bundles-v1/depth"
-    with pytest.raises(InputError, match="needs --start"):
+    with pytest.raises(SystemExit):
         main(smoke("realtime-depth", tmp_path, "--start-share", 0.25))
+    assert "--start-share needs --start" in capsys.readouterr().err
     shape = json.loads((start / "bundle.json").read_text())["arguments"]
     options = ["--start", start, "--widths", *shape["widths"], "--blocks", *shape["blocks"], "--steps", 3]
     for share in (0, 0.25):
