@@ -112,6 +112,8 @@ def test_ten_thousand_bad_messages_crash_no_node(peer, frame, translator, tmp_pa
         peer.until(lambda: previews and targets)
         kinds = (Image, CameraInfo, PoseStamped, TwistStamped)
         inlets = {s: node for node in nodes for s in node.subscriptions if s.msg_type in kinds}
+        # A node drops its early subscriptions once matched ones deliver. They then keep only their callbacks.
+        topics = {inlet: inlet.topic_name for inlet in inlets}
         assert len(inlets) >= 20
         spoiler = Spoiler(frame, lambda: Header(stamp=copy.copy(stamp)))
 
@@ -127,7 +129,7 @@ def test_ten_thousand_bad_messages_crash_no_node(peer, frame, translator, tmp_pa
             if inlet.msg_type in (CameraInfo, PoseStamped) and spoiler.draw.random() < 0.2:
                 for other in inlets:
                     if inlets[other] is inlets[inlet] and other.msg_type is Image:
-                        deliver(other, spoiler.good(other.topic_name))
+                        deliver(other, spoiler.good(topics[other]))
             if inlet.msg_type is CameraInfo:
                 deliver(inlet, info_of(frame.camera))
             if number % 500 == 0:
@@ -139,7 +141,7 @@ def test_ten_thousand_bad_messages_crash_no_node(peer, frame, translator, tmp_pa
         good = {"sim/camera_info": info_of(frame.camera), "sim/pose": pose_of(frame.pose, header)}
         for topic, message in (good | {"sim/depth": image_of(frame.depth, header)}).items():
             for inlet in inlets:
-                if inlet.topic_name == f"{peer.namespace}/{topic}":
+                if topics[inlet] == f"{peer.namespace}/{topic}":
                     deliver(inlet, message)
         peer.until(lambda: len(previews) > counts[0] and previews[-1].header == header)
         peer.until(lambda: images[-1].header == header)
